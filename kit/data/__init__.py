@@ -1,0 +1,1 @@
+"""Competition files, images and the Kaggle client."""

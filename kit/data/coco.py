@@ -1,0 +1,123 @@
+"""COCO detection files."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+from kit.data.boxes import Array, Boxes
+from kit.data.documents import read_json, validate
+from kit.errors import UserError, some
+
+# MBARI's URLs end in <vehicle>/images/<dive>/<frame>, with or without leading zeros on the dive.
+MBARI_DIVE = re.compile(r"([^/]+)/images/0*(\d+)/[^/]+$")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Identified(Record):
+    id: int = Field(gt=-(2**63), lt=2**63)
+
+
+class Image(Identified):
+    file_name: str
+    width: PositiveInt
+    height: PositiveInt
+    group: str | None = None
+    coco_url: str | None = None
+
+    @property
+    def source(self) -> str | None:
+        """The dive or clip that the frame is from, if its record tells."""
+        if self.group or not self.coco_url:
+            return self.group or None
+        url = unquote(self.coco_url)
+        dive = MBARI_DIVE.search(url)
+        return "/".join(dive.groups()) if dive else url.rpartition("/")[0]
+
+
+class Category(Identified):
+    name: str
+
+
+class Annotation(Record):
+    image_id: int
+    category_id: int
+    bbox: tuple[float, float, float, float]
+    iscrowd: bool | None = False
+
+
+class Document(Record):
+    images: list[Image]
+    categories: list[Category]
+    annotations: list[Annotation] = []
+
+
+@dataclass(frozen=True, eq=False)
+class Coco:
+    """A COCO file. Images are sorted by id, the order in which the scorer breaks ties."""
+
+    path: Path
+    images: list[Image]
+    categories: dict[int, str]
+    labels: Boxes
+
+    @property
+    def image_ids(self) -> Array:
+        return np.array([image.id for image in self.images], np.int64)
+
+    @property
+    def groups(self) -> Array:
+        """[images] a number that frames of one dive or clip share."""
+        names = [image.source or f"image {image.id}" for image in self.images]
+        return np.unique(names, return_inverse=True)[1]
+
+    def in_categories(self, official: Mapping[int, str]) -> Self:
+        """The same labels under the competition's category ids, matched by name."""
+        if self.categories.items() <= official.items():
+            return replace(self, categories=dict(official))
+        ids = {name.strip().casefold(): id for id, name in official.items()}
+        used, inverse = np.unique(self.labels["category"], return_inverse=True)
+        names = [self.categories[id].strip().casefold() for id in used]
+        if unknown := [name for name in names if name not in ids]:
+            raise UserError(
+                f"{self.path} has boxes of classes that the competition lacks: {some(unknown)}. "
+                "Rename or remove them."
+            )
+        category = np.array([ids[name] for name in names], np.int64)[inverse]
+        labels = self.labels.with_columns(category=category)
+        return replace(self, categories=dict(official), labels=labels)
+
+
+def read_coco(path: Path) -> Coco:
+    document = validate(Document, read_json(path), path)
+    images = sorted(document.images, key=lambda image: image.id)
+    positions = {image.id: position for position, image in enumerate(images)}
+    categories = dict(sorted((category.id, category.name) for category in document.categories))
+    notes = document.annotations
+    for kind, records, used in [
+        ("image", images, {note.image_id for note in notes}),
+        ("category", document.categories, {note.category_id for note in notes}),
+    ]:
+        counts = Counter(record.id for record in records)
+        if not counts:
+            raise UserError(f"{path} lists no {kind}.")
+        if repeated := [id for id, count in counts.items() if count > 1]:
+            raise UserError(f"{path} uses a {kind} id more than once: {some(repeated)}.")
+        if unknown := sorted(used - counts.keys()):
+            raise UserError(f"{path} has boxes whose {kind} id it does not list: {some(unknown)}.")
+    labels = Boxes.of(
+        [positions[note.image_id] for note in notes],
+        [note.bbox for note in notes],
+        category=np.array([note.category_id for note in notes], np.int64),
+        crowd=np.array([bool(note.iscrowd) for note in notes], bool),
+    )
+    return Coco(path, images, categories, labels)

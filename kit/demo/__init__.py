@@ -1,0 +1,1 @@
+"""A drawn competition, with small models trained on the spot."""

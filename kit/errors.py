@@ -1,0 +1,23 @@
+"""Failures that the user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Names a cause and its remedy. The command line prints it without a traceback."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or lists them if none is near."""
+    known = list(known)
+    if nearest := get_close_matches(word, known, n=1):
+        return f"Did you mean {nearest[0]}?"
+    return f"Choose from: {', '.join(known)}."
+
+
+def some(things: Iterable[object], limit: int = 5) -> str:
+    """The first few things, and a count of the rest."""
+    words = [str(thing) for thing in things]
+    rest = f" and {len(words) - limit:,} more" if len(words) > limit else ""
+    return ", ".join(words[:limit]) + rest

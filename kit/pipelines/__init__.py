@@ -1,0 +1,1 @@
+"""Recipes, and the functions that wire stages together."""

@@ -1,0 +1,1 @@
+"""Caching, tracking and devices."""

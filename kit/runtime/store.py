@@ -1,0 +1,66 @@
+"""The MLflow store: SQLite in the workspace's `mlruns/`, or the one in MLFLOW_TRACKING_URI."""
+
+import logging
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+# Where MLflow stores absolute artifact addresses: (table, column).
+ADDRESSES = [("experiments", "artifact_location"), ("runs", "artifact_uri")]
+
+
+def folder() -> Path:
+    return Path("mlruns").resolve()
+
+
+def shared_uri() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def local_uri() -> str:
+    path = str(folder() / "mlflow.db")
+    return "sqlite:///" + path.replace("%", "%25").replace("?", "%3F")
+
+
+def artifact_root() -> str:
+    return (folder() / "artifacts").as_uri()
+
+
+def connect() -> "MlflowClient":
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", logging.getLevelName(logging.ERROR))
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "4")
+    from mlflow import MlflowClient
+
+    if uri := shared_uri():
+        return MlflowClient(uri)
+    folder().mkdir(exist_ok=True)
+    with FileLock(folder() / "open.lock"):
+        client = MlflowClient(local_uri())
+        _follow_move()
+    return client
+
+
+def _follow_move() -> None:
+    """Point artifacts at this folder if the workspace has been moved or copied."""
+    here = artifact_root() + "/"
+    with closing(sqlite3.connect(folder() / "mlflow.db", timeout=60)) as database, database:
+        locations = database.execute(
+            "SELECT artifact_location FROM experiments JOIN experiment_tags USING (experiment_id) "
+            "WHERE key = 'kit.competition'"
+        )
+        for there in {location.rpartition("/")[0] + "/" for (location,) in locations} - {here}:
+            for table, column in ADDRESSES:
+                database.execute(
+                    f"UPDATE {table} SET {column} = :here || substr({column}, length(:there) + 1) "
+                    f"WHERE substr({column}, 1, length(:there)) = :there",
+                    {"here": here, "there": there},
+                )

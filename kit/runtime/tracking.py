@@ -1,0 +1,150 @@
+"""One competition's runs in MLflow."""
+
+import re
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
+
+from kit.errors import UserError, some
+from kit.runtime import store
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+# Tags of a pipeline run.
+KIND = "kit.kind"  # "pipeline", or "stage" on the runs nested under it
+COMPETITION = "kit.competition"
+TEST_SET = "kit.test_set"  # Competition.identity when the run was made
+SLUG = "kit.slug"  # absent if the competition had none
+
+SUBMISSION_FILE = "submission.csv"
+SHORTEST_PREFIX = 4
+
+
+class Tracker:
+    def __init__(self, competition: str) -> None:
+        self.competition = competition
+        self.client = store.connect()
+        self._live = store.folder() / "live"
+        self._live.mkdir(parents=True, exist_ok=True)
+        with FileLock(store.folder() / "open.lock"):
+            self.experiment_id = self._experiment()
+            self._close_killed()
+
+    @contextmanager
+    def run(self, name: str, tags: Mapping[str, str], parent: str | None = None) -> Iterator[str]:
+        """A new run's id. The run ends as finished, failed or killed with the block."""
+        nesting = {"mlflow.parentRunId": parent} if parent else {}
+        run_id = self.client.create_run(
+            self.experiment_id, tags={**tags, **nesting}, run_name=name
+        ).info.run_id
+        status = "FAILED"
+        with FileLock(self._live / f"{run_id}.lock"):
+            (self._live / f"{run_id}.run").touch()
+            try:
+                yield run_id
+                status = "FINISHED"
+            except KeyboardInterrupt:
+                status = "KILLED"
+                raise
+            finally:
+                self._close(run_id, status)
+
+    def log(
+        self,
+        run_id: str,
+        *,
+        params: Mapping[str, object] | None = None,
+        metrics: Mapping[str, float] | None = None,
+        tags: Mapping[str, str] | None = None,
+        step: int = 0,
+    ) -> None:
+        from mlflow.entities import Metric, Param, RunTag
+
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            run_id,
+            metrics=[Metric(key, value, now, step) for key, value in (metrics or {}).items()],
+            params=[Param(key, str(value)) for key, value in (params or {}).items()],
+            tags=[RunTag(key, value) for key, value in (tags or {}).items()],
+        )
+
+    def artifact(self, run_id: str, name: str) -> Path:
+        """A local path to a run's file or folder. Treat it as read-only."""
+        return Path(self.client.download_artifacts(run_id, name))
+
+    def search(self, tags: Mapping[str, str]) -> Iterator["Run"]:
+        """This competition's runs with these tags, newest first. Values are names or digests."""
+        condition = " and ".join(f"tags.`{key}` = '{value}'" for key, value in tags.items())
+        token = None
+        while True:
+            page = self.client.search_runs(
+                [self.experiment_id], condition, max_results=200, page_token=token
+            )
+            yield from page
+            if not (token := page.token):
+                return
+
+    def find(self, reference: str) -> "Run":
+        """The pipeline run with this name or id prefix. `last` is the newest finished one."""
+        runs = self.search({KIND: "pipeline"})
+        if reference == "last":
+            newest = next((run for run in runs if run.info.status == "FINISHED"), None)
+            found = [newest] if newest else []
+        else:
+            is_prefix = re.fullmatch(rf"[0-9a-f]{{{SHORTEST_PREFIX},32}}", reference)
+            found = [
+                run
+                for run in runs
+                if run.info.run_name == reference
+                or (is_prefix and run.info.run_id.startswith(reference))
+            ]
+        if not found:
+            raise UserError(
+                f"{self.competition} has no run {reference!r}. Give a run's name, the start of its "
+                "id or `last`; `kit ui` lists them. A run of another competition needs that "
+                "competition's --data."
+            )
+        if len(found) > 1:
+            ids = some(run.info.run_id[:8] for run in found)
+            raise UserError(f"Several runs match {reference!r}. Give one id; newest first: {ids}.")
+        return found[0]
+
+    def _experiment(self) -> str:
+        experiment = self.client.get_experiment_by_name(self.competition)
+        if experiment is None:
+            location = None if store.shared_uri() else f"{store.artifact_root()}/{uuid.uuid4().hex}"
+            tags = {
+                COMPETITION: self.competition,
+                "mlflow.experimentKind": "custom_model_development",
+            }
+            return self.client.create_experiment(self.competition, location, tags)
+        if experiment.lifecycle_stage != "active":
+            raise UserError(
+                f"The MLflow experiment {self.competition} has been deleted. Bring it back with "
+                f"`mlflow experiments restore -x {experiment.experiment_id}`, or give the "
+                "competition another name."
+            )
+        return experiment.experiment_id
+
+    def _close_killed(self) -> None:
+        """A run holds a lock while it lives, so a marker whose lock is free belongs to a dead one."""
+        from mlflow.exceptions import MlflowException
+
+        for marker in self._live.glob("*.run"):
+            try:
+                with FileLock(marker.with_suffix(".lock"), blocking=False):
+                    if marker.exists():
+                        self._close(marker.stem, "KILLED")
+            except (Timeout, MlflowException):  # Alive, or in another store.
+                continue
+
+    def _close(self, run_id: str, status: str) -> None:
+        self.client.set_terminated(run_id, status)
+        for suffix in ("run", "lock"):
+            (self._live / f"{run_id}.{suffix}").unlink(missing_ok=True)

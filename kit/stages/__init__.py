@@ -1,0 +1,1 @@
+"""One file per stage: its settings and its function."""

@@ -1,0 +1,1 @@
+"""The submission file, its checks and its upload."""
