@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 from filelock import FileLock, Timeout
 
@@ -76,6 +78,9 @@ class Tracker:
 
     def artifact(self, run_id: str, name: str) -> Path:
         """A local path to a run's file or folder. Treat it as read-only."""
+        address = urlparse(self.client.get_run(run_id).info.artifact_uri)
+        if address.scheme == "file":
+            return Path(url2pathname(address.path)) / name
         return Path(self.client.download_artifacts(run_id, name))
 
     def search(self, tags: Mapping[str, str]) -> Iterator["Run"]:
