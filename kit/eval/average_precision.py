@@ -1,12 +1,13 @@
 """COCO's mean average precision for boxes, equal to pycocotools' and quick to repeat."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from kit.data.boxes import Array, Boxes
 from kit.eval import coco_kernels as kernels
-from kit.eval.coco_kernels import EVERY_LEVEL, IOU_THRESHOLDS, LEVELS
+from kit.eval.coco_kernels import CELL_LIMIT, EVERY_LEVEL, IOU_THRESHOLDS, LEVELS
 
 MAX_AREA = 1e10  # COCO's "all" area range is [0, 1e5 ** 2].
 LEVEL_50, LEVEL_75 = 0, 5
@@ -45,16 +46,17 @@ class Scorer:
         true_rows, true_cells = _by_cell(truth, self._categories, images)
         self._rows, cells = _by_cell(candidates, self._categories, images)
         self._class_starts = np.searchsorted(cells, images * np.arange(len(self._categories) + 1))
-        opens_cell = np.diff(cells, prepend=-1) > 0
-        self._cells = np.cumsum(opens_cell) - 1
-        self._cell_count = int(opens_cell.sum())
-        first, last = (
-            np.searchsorted(true_cells, cells[opens_cell] + step)[self._cells] for step in (0, 1)
-        )
-        self._starts, self._options = _options(
+        used, sizes = np.unique(cells, return_counts=True)
+        first, last = np.searchsorted(true_cells, [used, used + 1]).repeat(sizes, axis=1)
+        counts, self._options = _options(
             candidates.xywh.take(self._rows, axis=0), first, last, truth.take(true_rows)
         )
+        ends = np.cumsum(counts)
+        cell = np.arange(len(used)).repeat(sizes)
+        self._links = np.stack([cell, ends - counts, ends], axis=1, dtype=np.int32)
+        self._watched = (counts > 0) | (sizes > CELL_LIMIT)[cell]
         self._candidate_count, self._truth_count = len(candidates), len(true_rows)
+        self._cell_count = len(used)
 
     def __call__(self, scores: Array, keep: Array | None = None) -> Figures:
         """scores: [N], one for each candidate. keep: [N] bool, the candidates that take part."""
@@ -81,17 +83,17 @@ class Scorer:
     def _by_class(self, scores: Array, keep: Array) -> tuple[Array, Array]:
         """Average precision and recall, each [classes, LEVELS], from columns in cell order."""
         average = np.empty((len(self._categories), LEVELS))
-        found = np.zeros(average.shape, np.int64)
+        recall = np.empty_like(average)
         seen = np.zeros(self._cell_count, np.int32)
-        taken = np.zeros(self._truth_count + 1, np.int64)
-        for k, total in enumerate(self._totals):
-            first, last = self._class_starts[k : k + 2]
-            ranking = _best_first(scores[first:last], keep[first:last])
-            cells, starts = self._cells[first:last], self._starts[first : last + 1]
-            precision = np.empty((LEVELS, total))
-            kernels.match(ranking, cells, starts, self._options, seen, taken, precision, found[k])
-            kernels.interpolate(precision, found[k], average[k])
-        return average, found / self._totals[:, None]
+        taken = np.zeros(self._truth_count + 1, np.int16)
+        ranks = np.empty(self._truth_count + 1, np.int64)
+        for k, (first, last) in enumerate(pairwise(self._class_starts.tolist())):
+            own = slice(first, last)
+            ranked = _best_first(scores[own], keep[own], self._watched[own])
+            matches = np.empty((len(ranked), 3), np.int32)
+            count = kernels.match(ranked, self._links[own], self._options, seen, taken, matches)
+            kernels.summarise(matches[:count], self._totals[k], ranks, average[k], recall[k])
+        return average, recall
 
 
 def _out_of_range(xywh: Array) -> Array:
@@ -113,7 +115,7 @@ def _by_cell(boxes: Boxes, categories: Array, images: int) -> tuple[Array, Array
 
 
 def _options(xywh: Array, first: Array, last: Array, truth: Boxes) -> tuple[Array, Array]:
-    """The `starts` and `options` of `kernels.match`.
+    """How many options each candidate has, and the `options` of `kernels.match`.
 
     A candidate prefers truth that counts, then a higher IoU, then a later row. COCO excuses an
     unmatched candidate of impossible area, so its last option is a made-up crowd after the truth.
@@ -132,20 +134,20 @@ def _options(xywh: Array, first: Array, last: Array, truth: Boxes) -> tuple[Arra
     odd = _out_of_range(boxes)
     ends = np.searchsorted(owner, np.flatnonzero(odd), side="right")
     options = np.insert(options, ends, [len(truth), EVERY_LEVEL, True, True], axis=0)
-    counts = np.bincount(owner, minlength=len(xywh)) + odd
-    return np.append(0, np.cumsum(counts)), options.astype(np.int32)
+    return np.bincount(owner, minlength=len(xywh)) + odd, options.astype(np.int32)
 
 
-def _best_first(scores: Array, keep: Array) -> Array:
-    """The positions of the kept rows by falling score. Ties keep their order.
+def _best_first(scores: Array, keep: Array, watched: Array) -> Array:
+    """[m, 2] the position and rank of each watched row among those kept. Ties keep their order.
 
     numpy sorts integers many times faster than it finds a stable order, so each position rides in
     the last bits of its score. Scores that differ only there need a second, nearly sorted, pass.
     """
-    low = (1 << len(scores).bit_length()) - 1
+    low = (2 << len(scores).bit_length()) - 1
     keys = np.empty(len(scores), np.int64)
-    keys = keys[: kernels.pack_keys(scores.view(np.int64), keep, low, keys)]
+    keys = keys[: kernels.pack_keys(scores.view(np.int64), keep, watched, low, keys)]
     keys.sort()
-    if kernels.unpack_keys(keys, low, scores):
-        return keys
-    return keys[np.argsort(-scores[keys], kind="stable")]
+    if kernels.misordered(keys, low, scores):
+        keys = keys[np.argsort(-scores[(keys & low) >> 1], kind="stable")]
+    ranked = np.empty((len(keys), 2), np.int32)
+    return ranked[: kernels.pick_watched(keys, low, ranked)]

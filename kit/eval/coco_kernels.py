@@ -1,7 +1,11 @@
 """The compiled loops of the scorer.
 
 A cell is one class in one image. A set of IoU thresholds is an integer with a bit for each, so
-one walk down a ranking matches at all ten.
+one walk down a ranking matches at all ten. Most candidates overlap nothing and cannot meet the
+cap: they only push others down the ranking. The rest are "watched", and only those are walked.
+
+Callers allocate the outputs, which keeps compilation short. A loop that filters writes every item
+and advances only past those it wants, because a branch there would be mispredicted.
 """
 
 import numpy as np
@@ -39,7 +43,7 @@ def find_overlaps(
             tx, ty, tw, th = true_xywh[j, 0], true_xywh[j, 1], true_xywh[j, 2], true_xywh[j, 3]
             across = min(x + w, tx + tw) - max(x, tx)
             down = min(y + h, ty + th) - max(y, ty)
-            if across <= 0 or down <= 0:
+            if min(across, down) <= 0:
                 continue
             shared = across * down
             iou = shared / (w * h if crowd[j] else w * h + tw * th - shared)
@@ -51,89 +55,92 @@ def find_overlaps(
 
 
 @njit(cache=True)
-def pack_keys(score_bits: Array, keep: Array, low: int, keys: Array) -> int:
+def pack_keys(score_bits: Array, keep: Array, watched: Array, low: int, keys: Array) -> int:
     """Write a sort key for each kept row, and count them.
 
-    score_bits [N] are float64 scores seen as int64. A key falls as its score rises, and its `low`
-    bits give way to the row's position.
+    score_bits [n] are float64 scores seen as int64. A key falls as its score rises, and its `low`
+    bits give way to the row's position and, last, to whether the row is watched.
     """
     count = 0
     for i in range(len(keep)):
         bits = score_bits[i]
         falling = bits & 0x7FFF_FFFF_FFFF_FFFF if bits < 0 else -bits
-        keys[count] = falling & ~low | i
+        keys[count] = falling & ~low | i << 1 | watched[i]
         count += keep[i]
     return count
 
 
 @njit(cache=True)
-def unpack_keys(keys: Array, low: int, scores: Array) -> bool:
-    """Turn sorted keys into positions, in place. False if the lost bits left a pair misordered."""
-    ordered, previous = True, np.inf
+def misordered(keys: Array, low: int, scores: Array) -> bool:
+    """Whether the score bits that the sorted keys gave up would have changed their order."""
+    for i in range(1, len(keys)):
+        ahead, behind = keys[i - 1], keys[i]
+        if ahead | low == behind | low and scores[(ahead & low) >> 1] < scores[(behind & low) >> 1]:
+            return True
+    return False
+
+
+@njit(cache=True)
+def pick_watched(keys: Array, low: int, ranked: Array) -> int:
+    """Write to ranked [n, 2] the position and rank, from 1, of each watched row, and count them."""
+    count = 0
     for i in range(len(keys)):
-        keys[i] &= low
-        ordered &= scores[keys[i]] <= previous
-        previous = scores[keys[i]]
-    return ordered
+        ranked[count, 0], ranked[count, 1] = (keys[i] & low) >> 1, i + 1
+        count += keys[i] & 1
+    return count
 
 
-@njit(cache=True, error_model="numpy")
+@njit(cache=True)
 def match(
-    ranking: Array,
-    cells: Array,
-    starts: Array,
-    options: Array,
-    seen: Array,
-    taken: Array,
-    precision: Array,
-    found: Array,
-) -> None:
-    """Walk down one class's ranking, and give each candidate its best free true box.
+    ranked: Array, links: Array, options: Array, seen: Array, taken: Array, matches: Array
+) -> int:
+    """Walk down one class's ranking, give each candidate its best free truth, and count matches.
 
-    ranking:   [n] positions of candidates, best first.
-    cells:     [N] each candidate's cell.
-    starts:    [N + 1] where each candidate's options start.
-    options:   [P, 4] by preference: truth, thresholds reached, is it ignored, is it a crowd.
-    seen:      [cells] zeros; counts each cell's candidates.
-    taken:     [G] zeros; the thresholds at which each true box is matched.
-    precision: [LEVELS, true boxes] receives the precision at each hit.
-    found:     [LEVELS] zeros; counts the hits.
+    ranked:  [m, 2] positions and ranks, best first.
+    links:   [n, 3] each candidate's cell, and the start and end of its options.
+    options: [P, 4] by preference: truth, thresholds reached, is it ignored, is it a crowd.
+    seen:    [cells] zeros; counts each cell's candidates.
+    taken:   [G] zeros; the thresholds at which each true box is matched.
+    matches: [m, 3] receives a rank after the cap, and the thresholds of a hit and of an excuse.
     """
-    rank = 0
-    excused = np.zeros_like(found)
-    for i in ranking:
-        seen[cells[i]] += 1
-        if seen[cells[i]] > CELL_LIMIT:
+    count = capped = 0
+    for i in range(len(ranked)):
+        row = ranked[i, 0]
+        cell = links[row, 0]
+        seen[cell] += 1
+        if seen[cell] > CELL_LIMIT:
+            capped += 1
             continue
-        rank += 1
-        unmatched = EVERY_LEVEL
-        for option in range(starts[i], starts[i + 1]):
+        matched = excused = 0
+        for option in range(links[row, 1], links[row, 2]):
             truth, ignored, crowd = options[option, 0], options[option, 2], options[option, 3]
-            won = options[option, 1] & unmatched & ~taken[truth]
-            if not won:
-                continue
-            unmatched &= ~won
-            if not crowd:
-                taken[truth] |= won
-            for level in range(LEVELS):
-                if not won >> level & 1:
-                    continue
-                if ignored:
-                    excused[level] += 1
-                else:
-                    precision[level, found[level]] = (found[level] + 1) / (rank - excused[level])
-                    found[level] += 1
+            won = options[option, 1] & ~matched & ~taken[truth]
+            matched |= won
+            excused |= won if ignored else 0
+            taken[truth] |= 0 if crowd else won
+        matches[count, 0] = ranked[i, 1] - capped
+        matches[count, 1], matches[count, 2] = matched & ~excused, excused
+        count += matched != 0
+    return count
 
 
 @njit(cache=True, error_model="numpy")
-def interpolate(precision: Array, found: Array, average: Array) -> None:
-    """Write to average [LEVELS] the mean of the best precision at or past each recall threshold."""
-    total = precision.shape[1]
+def summarise(matches: Array, total: int, ranks: Array, average: Array, recall: Array) -> None:
+    """Write average precision and recall, each [LEVELS], for a class of `total` true boxes.
+
+    ranks [total + 1] is scratch space for the rank of each hit, less the excused before it.
+    """
     for level in range(LEVELS):
-        hits, best, area = found[level], 0.0, 0.0
+        hits = excused = 0
+        for i in range(len(matches)):
+            ranks[hits] = matches[i, 0] - excused
+            hits += matches[i, 1] >> level & 1
+            excused += matches[i, 2] >> level & 1
+        recall[level] = hits / total
+        best = area = 0.0
         for point in range(len(RECALL_THRESHOLDS) - 1, -1, -1):
             while hits > 0 and hits / total >= RECALL_THRESHOLDS[point]:
+                best = max(best, hits / ranks[hits - 1])
                 hits -= 1
-                best = max(best, precision[level, hits])
             area += best
         average[level] = area / len(RECALL_THRESHOLDS)
