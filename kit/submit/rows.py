@@ -67,7 +67,7 @@ class Rows:
         found = []
         for name, values in self.numbers.items():
             finite = np.isfinite(values)
-            found += self.blame(name, ~finite, "It must be a finite number.")
+            found += self.blame(name, ~finite, "It must be a finite number, written like 1234.5.")
             if name in IDS:
                 whole = (values == np.floor(values)) & (np.abs(values) <= 2.0**63)
                 found += self.blame(name, finite & ~whole, "It must be a whole number.")

@@ -1,0 +1,136 @@
+"""One file on its way to the leaderboard, with each step recorded on its run."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kit.data.kaggle import Kaggle, Submission
+from kit.data.kaggle_failures import NoAnswer
+from kit.errors import UserError
+from kit.runtime.tracking import Tracker
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+# Metrics and tags of a submitted run.
+PUBLIC = "leaderboard/public"
+PRIVATE = "leaderboard/private"
+SHA256 = "kit.submission.sha256"
+REF = "kit.kaggle.ref"
+STATUS = "kit.kaggle.status"  # Kaggle's own, or before that UNCONFIRMED or NOT_SENT
+SENT_AT = "kit.kaggle.sent_at"  # Unix time
+ERROR = "kit.kaggle.error"
+
+POLL_SECONDS = 3.0
+SETTLE_SECONDS = 30.0  # How long a submission may take to appear in Kaggle's list.
+
+Say = Callable[[str], None]
+
+
+class Delivery:
+    """Kaggle's list decides whether the file has been sent. The tags only help to find it."""
+
+    def __init__(self, kaggle: Kaggle, tracker: Tracker, run: "Run", path: Path, say: Say) -> None:
+        self._kaggle, self._tracker, self._path, self._say = kaggle, tracker, path, say
+        self._run = run.info
+        self._digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        self._mark = f"sha256 {self._digest[:16]}"
+        self._again = f"Submit again with --run {self._run.run_id[:8]}"
+
+    def find_earlier(self) -> Submission | None:
+        """Any copy on Kaggle. Recorded refs find one whose description has been edited."""
+        twins = [run.data.tags for run in self._tracker.search({SHA256: self._digest})]
+        refs = {tags.get(REF) for tags in twins}
+        tried = [float(tags.get(SENT_AT, 0)) for tags in twins if tags.get(STATUS) != "NOT_SENT"]
+        age = max(time.time() - max(tried, default=0), 0)
+        for _ in _polls(SETTLE_SECONDS - age):
+            copies = [
+                each
+                for each in self._kaggle.submissions()
+                if self._mark in each.description or str(each.ref) in refs
+            ]
+            if copies:
+                return min(copies, key=lambda copy: (copy.status == "ERROR", copy.public is None))
+        return None
+
+    def send(self) -> Submission:
+        left = self._kaggle.left_today()
+        allowance = "" if left is None else f" Submissions left today, before this one: {left}."
+        self._say(f"Uploading to {self._kaggle.slug}.{allowance}")
+        description = f"{self._run.run_name:.60} (run {self._run.run_id}, {self._mark})"
+        self.tag({STATUS: "UNCONFIRMED", SENT_AT: str(time.time())})
+        try:
+            submission = Submission(self._kaggle.send(self._path, description))
+        except NoAnswer as fault:
+            self.tag({SENT_AT: str(time.time())})
+            return self._recover(fault)
+        except UserError as refusal:
+            self.tag({STATUS: "NOT_SENT"})
+            raise UserError(f"{refusal}\nThe run is kept: --run {self._run.run_id[:8]}") from None
+        self.tag({SENT_AT: str(time.time())})
+        return submission
+
+    def await_score(self, submission: Submission, wait: float) -> Submission:
+        if submission.status != "PENDING":
+            return submission
+        self._say(f"Waiting for the score of submission {submission.ref}.")
+        state = "Kaggle is still scoring it"
+        for _ in _polls(wait):
+            try:
+                latest = self._kaggle.submission(submission.ref)
+            except NoAnswer:
+                state = "Kaggle has stopped answering"
+                continue
+            if latest.status != "PENDING":
+                return latest
+            state = "Kaggle is still scoring it"
+        raise UserError(
+            f"Submission {submission.ref} has no score after {wait:g} seconds: {state}. "
+            f"{self._again} to go on waiting. The file will not be sent twice."
+        )
+
+    def record(self, submission: Submission) -> Submission:
+        self.tag({STATUS: submission.status})
+        if submission.status == "ERROR":
+            reason = submission.error or "no reason given"
+            self.tag({ERROR: reason})
+            raise UserError(
+                f"Kaggle could not score submission {submission.ref}: {reason}\n"
+                "The same file would fail the same way, so mend the cause and make a new run. "
+                f"If the fault was Kaggle's, upload {self._path} on its site with '{self._mark}' "
+                f"in the description. {self._again} to record that score."
+            )
+        scores = {PUBLIC: submission.public, PRIVATE: submission.private}
+        metrics = {key: score for key, score in scores.items() if score is not None}
+        if not metrics:
+            raise UserError(
+                f"Kaggle calls submission {submission.ref} complete, but gives no score. It may "
+                f"be holding scores back. {self._again} later to record it."
+            )
+        self._tracker.log(self._run.run_id, metrics=metrics)
+        return submission
+
+    def tag(self, tags: dict[str, str]) -> None:
+        self._tracker.log(self._run.run_id, tags={SHA256: self._digest, **tags})
+
+    def _recover(self, fault: NoAnswer) -> Submission:
+        self._say("Kaggle did not confirm the submission. Looking for it in the list.")
+        with suppress(NoAnswer):
+            if found := self.find_earlier():
+                return found
+        raise UserError(
+            f"{fault}\nKaggle has not confirmed the submission. {self._again}: the file is sent "
+            "only if Kaggle does not have it."
+        )
+
+
+def _polls(seconds: float) -> Iterator[None]:
+    """Yields at once, then at intervals until the time is up."""
+    deadline = time.monotonic() + seconds
+    yield
+    while (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(POLL_SECONDS, left))
+        yield
