@@ -63,17 +63,17 @@ class Boxes:
     def with_columns(self, **columns: Array) -> Self:
         return replace(self, columns={**self.columns, **columns})
 
-    def rows_by_image(self) -> list[Array]:
-        """The row positions of each image that has boxes, by image and then in table order."""
-        order = np.argsort(self.image, kind="stable")
-        return np.split(order, np.flatnonzero(np.diff(self.image[order])) + 1) if len(self) else []
-
     def on(self, images: Array) -> Self:
         """The boxes of the given images, renumbered so that `images[i]` becomes image `i`."""
         order = np.argsort(self.image, kind="stable")
         first, last = np.searchsorted(self.image[order], [images, images + 1])
         taken = self.take(order[ranges(first, last - first)])
         return replace(taken, image=np.repeat(np.arange(len(images)), last - first))
+
+    def clipped(self, sizes: Array) -> Self:
+        """Cut to their images, whose widths and heights are `sizes`. Empty boxes are dropped."""
+        xywh = to_xywh(self.xyxy.clip(0, np.tile(sizes[self.image], 2)))
+        return replace(self, xywh=xywh).take((xywh[:, 2:] > 0).all(axis=1))
 
     def best_per_image(self, limit: int) -> Self:
         """Each image's highest-scoring boxes, best first. Ties keep their order."""
@@ -97,6 +97,12 @@ class Boxes:
 def to_xywh(xyxy: Array) -> Array:
     xyxy = xyxy.astype(np.float64)
     return np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])
+
+
+def split_by(values: Array) -> list[Array]:
+    """The positions of each distinct value, by value and then in their own order."""
+    order = np.argsort(values, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(values[order])) + 1) if len(values) else []
 
 
 def ranges(starts: Array, counts: Array) -> Array:

@@ -75,6 +75,19 @@ class Coco:
         return np.array([image.id for image in self.images], np.int64)
 
     @property
+    def sizes(self) -> Array:
+        """[images, 2] width and height."""
+        return np.array([(image.width, image.height) for image in self.images], np.int64)
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        """A distinct name for each category id."""
+        uses = Counter(self.categories.values())
+        return {
+            id: name if uses[name] == 1 else f"{name} {id}" for id, name in self.categories.items()
+        }
+
+    @property
     def groups(self) -> Array:
         """[images] a number that frames of one dive or clip share."""
         names = [image.source or f"image {image.id}" for image in self.images]

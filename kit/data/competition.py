@@ -66,10 +66,6 @@ class Split:
     coco: Coco
     folder: Path
 
-    @property
-    def paths(self) -> list[Path]:
-        return [self.folder / image.file_name for image in self.coco.images]
-
 
 class Competition:
     """Reads each COCO file when it is first needed. The test file defines the categories."""

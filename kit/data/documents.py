@@ -75,3 +75,14 @@ def _describe(model: type[BaseModel], problem: Any) -> str:
     if isinstance(problem["input"], dict):
         return f"{key}: {reason}."
     return f"{key} is {problem['input']!r:.60}. {reason}."
+
+
+def flatten(settings: BaseModel | None) -> dict[str, Any]:
+    """Plain values under dotted keys."""
+    flat = {}
+    for name, value in settings or ():
+        if isinstance(value, BaseModel):
+            flat |= {f"{name}.{key}": inner for key, inner in flatten(value).items()}
+        else:
+            flat[name] = value
+    return flat

@@ -1,0 +1,172 @@
+"""Proposals from 1080p PNG files, beside SAHI on the same YOLOv8 weights, tiles and threads.
+
+Both sides go from files to merged boxes, with the model loaded and warm. The weights are random,
+scaled so that activations and the number of boxes are realistic. SAHI is tried at several settings
+on one frame, and its fastest is the one compared.
+"""
+
+import argparse
+import itertools
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+import cv2
+import numpy as np
+import torch
+
+from kit.data.frames import Frames
+from kit.demo.scenes import draw_scene
+from kit.models import windows
+from kit.models.hub import locate
+from kit.models.yolo import ultralytics_tasks
+from kit.pipelines.recipe import load_recipe
+from kit.runtime.cache import Cache
+from kit.runtime.job import Job
+from kit.runtime.machine import Machine
+from kit.stages.detection.merge import merge
+from kit.stages.detection.propose import propose
+
+SIZE = (1920, 1080)
+SHARE_OF_ANCHORS = 0.004  # that pass the floor: some tens of boxes a window
+RECIPE = load_recipe([]).recipe
+
+
+def draw_frames(folder, count):
+    random = np.random.default_rng(0)
+    paths = [folder / f"{index}.png" for index in range(count)]
+    for path in paths:
+        cv2.imwrite(str(path), draw_scene(random, SIZE, 0.58, (20, 150))[0])
+    return Frames(
+        paths, np.tile(SIZE, (count, 1)), random.integers(256, size=(count, 16), dtype="u1")
+    )
+
+
+def random_yolo(path, scale, frames):
+    torch.manual_seed(0)
+    model = ultralytics_tasks().DetectionModel(f"yolov8{scale}.yaml", nc=1, verbose=False)
+    pixels = torch.from_numpy(cv2.resize(frames.read(0), (640, 640))).permute(2, 0, 1)[None] / 255
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+    with torch.no_grad():
+        model.train()(pixels)
+        scores = model.eval()(pixels)[0][0, 4]
+        shift = (
+            torch.tensor(RECIPE.propose.floor).logit()
+            - scores.quantile(1 - SHARE_OF_ANCHORS).logit()
+        )
+        for branch in model.model[-1].cv3:
+            branch[-1].bias += shift
+    torch.save({"model": model}, path)
+
+
+def ours(path, folder, hardware):
+    weights = locate(str(path), Cache(folder).digests, download=False)
+    detector = windows.load_detector(weights, RECIPE.propose, hardware)
+
+    def run(frames):
+        cache = Cache(Path(tempfile.mkdtemp(dir=folder)))
+        job = Job(
+            hardware, folder, lambda **key: cache.items("propose", key), lambda *_: None, print
+        )
+        with patch.object(windows, "load_detector", return_value=detector):
+            return len(merge(RECIPE.merge, frames, propose(RECIPE.propose, job, frames, weights)))
+
+    return run
+
+
+def sahi(path, device, batch, half):
+    from sahi import AutoDetectionModel
+    from sahi.predict import get_sliced_prediction
+
+    model = AutoDetectionModel.from_pretrained(
+        "ultralytics",
+        model_path=str(path),
+        confidence_threshold=RECIPE.propose.floor,
+        image_size=RECIPE.propose.input_size,
+        device=device,
+    )
+    if half:
+        model.model.overrides["quantize"] = 16
+    threads = torch.get_num_threads()
+    model.perform_inference(np.zeros((64, 64, 3), np.uint8))
+    torch.set_num_threads(threads)  # ultralytics lowers it when it sets up a CPU.
+
+    def run(frames):
+        return sum(
+            len(
+                get_sliced_prediction(
+                    str(file),
+                    model,
+                    slice_height=RECIPE.propose.tile,
+                    slice_width=RECIPE.propose.tile,
+                    overlap_height_ratio=RECIPE.propose.overlap,
+                    overlap_width_ratio=RECIPE.propose.overlap,
+                    postprocess_type="NMS",
+                    postprocess_match_metric="IOU",
+                    postprocess_match_threshold=RECIPE.merge.nms_iou,
+                    batch_size=batch,
+                    verbose=0,
+                ).object_prediction_list
+            )
+            for file in frames.paths
+        )
+
+    return run
+
+
+def timed(run, frames, threads):
+    started = time.perf_counter()
+    boxes = run(frames)
+    assert torch.get_num_threads() == threads
+    return (time.perf_counter() - started) / len(frames), boxes / len(frames)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", default="x", choices="nsmlx")
+    parser.add_argument("--frames", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    options = parser.parse_args()
+    threads = options.threads
+    hardware = Machine(workers=threads).hardware
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        frames = draw_frames(folder, options.frames)
+        first = frames.take(np.arange(1))
+        random_yolo(folder / "yolo.pt", options.scale, frames)
+        torch.set_num_threads(threads)
+        cv2.setNumThreads(threads)
+        tried = {}
+        on_gpu = hardware.device != "cpu"
+        for batch, half in itertools.product([1, 4, 8], [False, True] if on_gpu else [False]):
+            run = sahi(folder / "yolo.pt", hardware.device, batch, half)
+            seconds = min(timed(run, first, threads)[0] for _ in range(3 if on_gpu else 1))
+            label = f"SAHI, {'fp16' if half else 'fp32'}, batch {batch}"
+            print(f"  tried {label}: {seconds:.3f} s", flush=True)
+            tried[seconds] = label, run
+        sides = dict(
+            [
+                tried[min(tried)],
+                (f"kit, {hardware.precision}", ours(folder / "yolo.pt", folder, hardware)),
+            ]
+        )
+        list(sides.values())[1](first)
+        rounds = [
+            {label: timed(run, frames, threads) for label, run in sides.items()}
+            for _ in range(options.rounds)
+        ]
+    print(f"YOLOv8{options.scale} on {hardware.device}, {threads} threads. Medians, per frame:")
+    medians = {label: statistics.median(r[label][0] for r in rounds) for label in sides}
+    for label, seconds in medians.items():
+        print(f"  {label}: {seconds:.3f} s, {rounds[0][label][1]:.0f} boxes")
+    peer, own = medians.values()
+    print(f"  speed-up: {peer / own:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""The `kit` command."""
+
+import gc
+import signal
+import sys
+from importlib.metadata import version
+
+from cyclopts import App, Parameter
+
+from kit.cli.console import err
+from kit.errors import UserError
+
+# Each command's module is imported only when it is called.
+COMMANDS = {
+    "demo": ("demo", "Draw a small competition, train small models and run the pipeline."),
+    "run": ("run", "Run the stages that are out of date, score the views, write the submission."),
+    "status": ("run", "Say which stages would run, and why."),
+    "submit": ("submit", "Run, check, upload, and record the leaderboard score."),
+    "score": ("files", "Score a file of predictions with the competition's metric."),
+    "check": ("files", "List what Kaggle would refuse or silently drop in a submission."),
+    "ui": ("ui", "Browse the runs in the MLflow UI."),
+    "doctor": ("doctor", "Say what is missing on this machine, and how to mend it."),
+}
+
+app = App(
+    name="kit",
+    help="From photographs to a scored, tracked Kaggle submission.",
+    version=lambda: version("clef-kit"),
+    default_parameter=Parameter(negative=()),
+    help_format="markdown",
+    suppress_keyboard_interrupt=False,
+)
+for order, (name, (module, summary)) in enumerate(COMMANDS.items()):
+    app.command(f"kit.cli.{module}:{name}", name=name, help=summary, sort_key=order)
+
+
+def main() -> None:
+    # Importing MLflow and torch makes millions of lasting objects; sweeping them costs a second.
+    gc.set_threshold(1_000_000)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except KeyboardInterrupt:
+        err.print("Stopped. The same command carries on from here.")
+        sys.exit(130)
+    except (UserError, OSError) as error:
+        err.print(f"Error: {error}", style="red")
+        sys.exit(1)
+    finally:
+        gc.freeze()  # Nor is a last sweep at exit worth its time.

@@ -1,0 +1,28 @@
+"""Results go to stdout and progress to stderr. Nothing that is printed is read as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+_console = partial(Console, markup=False, emoji=False, highlight=False, soft_wrap=True)
+out = _console()
+err = _console(stderr=True)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Floats get four decimals."""
+    columns = (Column(overflow="fold") for _ in headings)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column, heading in zip(table.columns, headings, strict=True):
+        column.header = heading
+    for row in rows:
+        table.add_row(*(f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row))
+    out.print(table, soft_wrap=False)

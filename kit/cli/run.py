@@ -1,0 +1,68 @@
+"""`kit run` and `kit status`."""
+
+from dataclasses import asdict
+from typing import Any
+
+from kit.cli.console import out, print_json, print_table
+from kit.cli.options import Data, Json, Where, Words
+from kit.cli.progress import Bars
+from kit.data.competition import DEFAULT, load_competition
+from kit.pipelines.recipe import load_recipe
+from kit.pipelines.run import Outcome, plan_pipeline, run_pipeline
+from kit.runtime.machine import Machine
+
+FIGURES = {
+    "score": "mAP",
+    "AP50": "AP50",
+    "AP75": "AP75",
+    "AR100": "AR@100",
+    "detector_mAP": "Detector mAP",
+    "detector_AR100": "Detector AR@100",
+}
+
+
+def run(*words: Words, data: Data = DEFAULT, json: Json = False, machine: Where = None) -> None:
+    request, competition = load_recipe(words), load_competition(data)
+    with Bars() as bars:
+        outcome = run_pipeline(request, competition, machine or Machine(), bars)
+    if json:
+        print_json(outcome_document(outcome))
+    else:
+        print_outcome(outcome)
+
+
+def status(*words: Words, data: Data = DEFAULT, json: Json = False, machine: Where = None) -> None:
+    verdicts = plan_pipeline(load_recipe(words), load_competition(data), machine or Machine())
+    if json:
+        print_json({"stages": [asdict(verdict) for verdict in verdicts]})
+    else:
+        print_table(
+            ["Stage", "State", "Cause"],
+            ([v.name, "cached" if v.cached else "will run", "\n".join(v.causes)] for v in verdicts),
+        )
+
+
+def outcome_document(outcome: Outcome) -> dict[str, Any]:
+    return {
+        "run_id": outcome.run_id,
+        "submission": str(outcome.submission),
+        "views": outcome.views,
+        "stages": [
+            {"name": step.name, "cached": step.cached, "seconds": round(step.seconds, 3)}
+            for step in outcome.steps
+        ],
+    }
+
+
+def print_outcome(outcome: Outcome) -> None:
+    if outcome.views:
+        print_table(
+            ["View", *FIGURES.values()],
+            ([view, *map(figures.get, FIGURES)] for view, figures in outcome.views.items()),
+        )
+    else:
+        out.print("The competition has no views, so nothing was scored.")
+    for view, figures in outcome.views.items():
+        if absent := figures["absent_classes"]:
+            out.print(f"{view} has no boxes of, and so leaves out: {', '.join(absent)}.")
+    out.print(f"Run {outcome.run_id[:8]}: {outcome.name}\nSubmission: {outcome.submission}")

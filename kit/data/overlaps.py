@@ -1,0 +1,51 @@
+"""Overlaps between boxes, compiled."""
+
+import numpy as np
+from numba import njit
+
+from kit.data.boxes import Array
+
+
+@njit(cache=True, inline="always")
+def iou(a: Array, b: Array) -> float:
+    """Intersection over union of two xyxy boxes."""
+    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
+    if width <= 0 or height <= 0:
+        return 0.0
+    shared = width * height
+    return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
+
+
+@njit(cache=True)
+def suppress(image: Array, xyxy: Array, threshold: float, limit: int) -> Array:
+    """The rows that greedy NMS keeps, up to `limit` per image. Rows come by image, best first."""
+    kept = np.empty(len(image), np.int64)
+    first = count = 0
+    for row in range(len(image)):
+        if row and image[row] != image[row - 1]:
+            first = count
+        if count - first < limit:
+            for other in kept[first:count]:
+                if iou(xyxy[row], xyxy[other]) > threshold:
+                    break
+            else:
+                kept[count] = row
+                count += 1
+    return kept[:count]
+
+
+@njit(cache=True)
+def nearest(
+    image: Array, xyxy: Array, other_image: Array, other_xyxy: Array
+) -> tuple[Array, Array]:
+    """For each box, the other box of its image that it overlaps most (or -1), and their IoU."""
+    order = np.argsort(other_image, kind="mergesort")
+    first = np.searchsorted(other_image[order], image)
+    last = np.searchsorted(other_image[order], image + 1)
+    best, overlap = np.full(len(image), -1), np.zeros(len(image))
+    for row in range(len(image)):
+        for other in order[first[row] : last[row]]:
+            shared = iou(xyxy[row], other_xyxy[other])
+            if shared > overlap[row]:
+                best[row], overlap[row] = other, shared
+    return best, overlap

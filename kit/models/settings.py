@@ -1,0 +1,36 @@
+"""Settings that models read. They are apart from the models, so reading a recipe needs no torch."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from kit.data.documents import Settings
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Side = Annotated[int, Field(ge=32, le=8192)]
+Context = Annotated[float, Field(ge=1, le=20)]
+
+
+class DetectorSettings(Settings):
+    input_size: Side
+    floor: Share
+    window_nms_iou: Fraction
+    max_per_window: PositiveInt
+
+
+class Lora(Settings):
+    modules: Annotated[list[str], Field(min_length=1)]
+    rank: PositiveInt
+    alpha: PositiveFloat
+    dropout: Share
+
+
+class Schedule(Settings):
+    epochs: PositiveInt
+    patience: PositiveInt
+    batch_size: PositiveInt
+    weight_decay: NonNegativeFloat
+    warmup: Share
+    validation: Annotated[float, Field(ge=0, le=0.5)]
+    seed: Annotated[int, Field(ge=0, lt=2**32)]

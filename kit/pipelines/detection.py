@@ -1,0 +1,86 @@
+"""The detection pipeline."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kit.models.hub import Weights
+from kit.pipelines.inputs import Inputs
+from kit.pipelines.recipe import Recipe
+from kit.runtime.flow import Flow, Value
+from kit.runtime.outputs import Arrays
+from kit.stages.detection.classify import ClassifySettings, classify
+from kit.stages.detection.export import Submission, export
+from kit.stages.detection.fuse import fuse
+from kit.stages.detection.merge import merge
+from kit.stages.detection.propose import propose
+from kit.stages.detection.score import Scores, score
+from kit.stages.detection.train_classifier import train_classifier
+from kit.stages.detection.validity import train_validity, validity
+
+AS_TRAINED = ClassifySettings(context=None)
+
+
+@dataclass(frozen=True)
+class Models:
+    detector: Value[Weights]
+    backbone: Value[Weights]
+    trained: Mapping[str, Value[Arrays]]  # `classifier` and `validity`, where they exist
+
+
+def train(flow: Flow, recipe: Recipe, data: Inputs, models: Models) -> Models:
+    """Add the trained models that the recipe needs and `models` lacks."""
+    trained, frames, backbone = dict(models.trained), data.train_frames, models.backbone
+    if "classifier" not in trained:
+        raw = flow.run(
+            "train-propose", propose, recipe.train_propose, frames=frames, detector=models.detector
+        )
+        proposals = flow.run("train-merge", merge, recipe.train_merge, frames=frames, proposals=raw)
+        trained["classifier"] = flow.run(
+            "train-classifier",
+            train_classifier,
+            recipe.classifier,
+            frames=frames,
+            labels=data.labels,
+            proposals=proposals,
+            backbone=backbone,
+        )
+    if recipe.fuse.weights.validity and "validity" not in trained:
+        crops = flow.run(
+            "embed-labels",
+            classify,
+            AS_TRAINED,
+            frames=frames,
+            boxes=data.labels,
+            classifier=trained["classifier"],
+            backbone=backbone,
+        )
+        trained["validity"] = flow.run(
+            "train-validity", train_validity, recipe.validity, labels=data.labels, crops=crops
+        )
+    return Models(models.detector, backbone, trained)
+
+
+def predict(
+    flow: Flow, recipe: Recipe, data: Inputs, models: Models
+) -> tuple[Value[Scores], Value[Submission]]:
+    frames = data.frames
+    raw = flow.run("propose", propose, recipe.propose, frames=frames, detector=models.detector)
+    proposals = flow.run("merge", merge, recipe.merge, frames=frames, proposals=raw)
+    crops = flow.run(
+        "classify",
+        classify,
+        recipe.classify,
+        frames=frames,
+        boxes=proposals,
+        classifier=models.trained["classifier"],
+        backbone=models.backbone,
+    )
+    signals = {}
+    if recipe.fuse.weights.validity:
+        head = models.trained["validity"]
+        signals["validity"] = flow.run("validity", validity, crops=crops, head=head)
+    predictions = flow.run("fuse", fuse, recipe.fuse, proposals=proposals, crops=crops, **signals)
+    return (
+        flow.run("score", score, views=data.views, proposals=proposals, predictions=predictions),
+        flow.run("export", export, test=data.test, predictions=predictions),
+    )

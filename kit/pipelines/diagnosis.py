@@ -1,0 +1,104 @@
+"""What this machine lacks for a run and a submission. It uses no network."""
+
+import importlib
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from kit.data.competition import load_competition
+from kit.data.kaggle import credentials_source
+from kit.errors import UserError
+from kit.models.hub import locate
+from kit.pipelines.inputs import read_inputs
+from kit.pipelines.recipe import load_recipe
+from kit.runtime.cache import Cache
+from kit.runtime.machine import Machine
+
+State = Literal["ok", "note", "problem"]
+LITTLE_DISK_GB = 30  # Training keeps about 20 GB of crops at FathomNet's size.
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    state: State
+    detail: str
+
+
+def diagnose(words: Sequence[str], data: str, machine: Machine) -> list[Finding]:
+    cache, recipe = Cache(machine.cache), load_recipe(words).recipe
+    checks: dict[str, Callable[[], tuple[State, str]]] = {
+        "libraries": _libraries,
+        "device": lambda: _device(machine),
+        "disk": lambda: _disk(cache.folder),
+        "data": lambda: _data(data, cache),
+        "detector": lambda: _model(recipe.detector, cache),
+        "backbone": lambda: _model(recipe.classifier.backbone, cache),
+        "kaggle": _kaggle,
+    }
+    findings = []
+    for name, check in checks.items():
+        try:
+            findings.append(Finding(name, *check()))
+        except (UserError, OSError, ImportError) as error:
+            findings.append(Finding(name, "problem", str(error)))
+    return findings
+
+
+def _libraries() -> tuple[State, str]:
+    for module, remedy in [
+        ("cv2", "On Debian or Ubuntu, run `apt-get install libgl1 libglib2.0-0`."),
+        ("torchvision", "Install the torch and torchvision releases that belong together."),
+    ]:
+        try:
+            importlib.import_module(module)
+        except (ImportError, RuntimeError) as error:
+            return "problem", f"{module} does not load: {error}. {remedy}"
+    names = ["torch", "ultralytics", "transformers", "peft", "mlflow", "kaggle"]
+    return "ok", ", ".join(f"{name} {version(name)}" for name in names)
+
+
+def _device(machine: Machine) -> tuple[State, str]:
+    hardware = machine.hardware
+    if hardware.device != "cpu":
+        return "ok", f"{hardware.device} in {hardware.precision}"
+    return "note", f"CPU in {hardware.precision}. The paper's models need a GPU; `cpu` does not."
+
+
+def _disk(cache: Path) -> tuple[State, str]:
+    existing = next(folder for folder in (cache, *cache.parents) if folder.exists())
+    free = shutil.disk_usage(existing).free / 1e9
+    if free < LITTLE_DISK_GB:
+        return "note", f"{free:.0f} GB free. A full-size run needs more; --cache moves the cache."
+    return "ok", f"{free:.0f} GB free"
+
+
+def _data(data: str, cache: Cache) -> tuple[State, str]:
+    competition = load_competition(data)
+    inputs = read_inputs(competition, cache.digests)
+    return "ok", (
+        f"{competition.name}: {len(inputs.labels.get()):,} training boxes, "
+        f"{len(competition.test.coco.images):,} test images; "
+        f"views: {', '.join(competition.views) or 'none'}"
+    )
+
+
+def _model(name: str, cache: Cache) -> tuple[State, str]:
+    if weights := locate(name, cache.digests, download=False):
+        return "ok", str(weights.path)
+    return "note", (
+        f"{name.partition('@')[0]} is not here yet; the first run downloads it. A gated model, such "
+        "as DINOv3, needs its licence accepted on the hub and `hf auth login`."
+    )
+
+
+def _kaggle() -> tuple[State, str]:
+    if source := credentials_source():
+        return "ok", f"credentials from {source}"
+    return "note", (
+        "No credentials, which only `kit submit` needs. Make a token at "
+        "https://www.kaggle.com/settings and set KAGGLE_API_TOKEN."
+    )

@@ -1,0 +1,108 @@
+"""A competition's files and a recipe's weights, as values that stages are keyed on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kit.data.boxes import Array, Boxes
+from kit.data.coco import Coco
+from kit.data.competition import Competition, Split
+from kit.data.frames import Frames
+from kit.data.targets import Target
+from kit.errors import UserError, some
+from kit.models.hub import Weights, locate
+from kit.runtime.digests import FileDigests, digest
+from kit.runtime.flow import T, Value
+
+
+@dataclass(frozen=True)
+class Inputs:
+    train_frames: Value[Frames]  # those that have labels
+    labels: Value[Boxes]  # on `train_frames`, with `category` and `group`
+    frames: Value[Frames]  # of the test set and the views, each distinct image once
+    test: Value[Target]
+    views: Value[dict[str, Target]]
+
+
+def read_inputs(competition: Competition, digests: FileDigests) -> Inputs:
+    train = competition.train
+    labels = _usable_labels(train.coco)
+    labelled, image = np.unique(labels.image, return_inverse=True)
+    labels = replace(labels, image=image)
+    splits = [competition.test, *competition.views.values()]
+    frames, positions = _distinct([_frames(split, None, digests) for split in splits])
+    test, *views = map(Target, (split.coco for split in splits), positions)
+    named = dict(zip(competition.views, views, strict=True))
+    return Inputs(
+        train_frames=frames_value(_frames(train, labelled, digests), "the set of training images"),
+        labels=given(labels, str(train.coco.path), *_columns(labels)),
+        frames=frames_value(frames, "the set of test and view images"),
+        test=given(test, str(test.coco.path), test.frames, test.coco.image_ids),
+        views=views_value(named),
+    )
+
+
+def read_weights(name: str, digests: FileDigests, download: bool) -> Value[Weights]:
+    if weights := locate(name, digests, download):
+        return Value(lambda: weights, weights.digest, f"the model {name}", weights.files)
+    return Value.pending(f"a download of {name}")
+
+
+def given(value: T, about: str, *content: object) -> Value[T]:
+    return Value(lambda: value, digest(*content), about)
+
+
+def frames_value(frames: Frames, about: str) -> Value[Frames]:
+    files = {
+        str(path): key.tobytes().hex() for path, key in zip(frames.paths, frames.keys, strict=True)
+    }
+    return replace(given(frames, about, frames.keys), files=files)
+
+
+def views_value(views: dict[str, Target]) -> Value[dict[str, Target]]:
+    files = {str(view.coco.path): truth_digest(view.coco) for view in views.values()}
+    content = [(name, truth_digest(view.coco), digest(view.frames)) for name, view in views.items()]
+    return replace(given(views, "the set of views", content), files=files)
+
+
+def truth_digest(coco: Coco) -> str:
+    return digest(coco.image_ids, coco.groups, coco.categories, *_columns(coco.labels))
+
+
+def _columns(boxes: Boxes) -> list[Array]:
+    return [boxes.image, boxes.xywh, *boxes.columns.values()]
+
+
+def _usable_labels(coco: Coco) -> Boxes:
+    """Labels of single animals, clipped to their frames, each once."""
+    labels = coco.labels.take(~coco.labels["crowd"]).clipped(coco.sizes)
+    if not len(labels):
+        raise UserError(f"{coco.path} has no box with any area inside its image.")
+    rows = np.column_stack([labels.image, labels.xywh, labels["category"]])
+    labels = labels.take(np.sort(np.unique(rows, axis=0, return_index=True)[1]))
+    return labels.with_columns(group=coco.groups[labels.image])
+
+
+def _frames(split: Split, rows: Array | None, digests: FileDigests) -> Frames:
+    rows = np.arange(len(split.coco.images)) if rows is None else rows
+    paths = [split.folder / split.coco.images[row].file_name for row in rows]
+    if missing := [path for path in paths if not path.is_file()]:
+        raise UserError(
+            f"{len(missing):,} of the images in {split.coco.path} are missing: {some(missing, 3)}. "
+            "Put them there, or correct `images` in the competition file."
+        )
+    sizes = split.coco.sizes[rows]
+    keys = "".join(map(digest, zip(digests(paths), sizes.tolist(), strict=True)))
+    return Frames(paths, sizes, np.frombuffer(bytes.fromhex(keys), np.uint8).reshape(len(rows), -1))
+
+
+def _distinct(sets: Sequence[Frames]) -> tuple[Frames, list[Array]]:
+    """Each distinct frame once, and where each set's frames are among them."""
+    every = Frames(
+        [path for frames in sets for path in frames.paths],
+        np.concatenate([frames.sizes for frames in sets]),
+        np.concatenate([frames.keys for frames in sets]),
+    )
+    _, first, position = np.unique(every.keys, axis=0, return_index=True, return_inverse=True)
+    return every.take(first), np.split(position, np.cumsum([len(frames) for frames in sets])[:-1])

@@ -1,0 +1,62 @@
+"""Trained models as artifacts of their runs, and `from_run`, which uses them again."""
+
+from dataclasses import replace
+from functools import cache, partial
+
+from kit.data.competition import Competition
+from kit.data.documents import read_yaml
+from kit.errors import UserError, some
+from kit.pipelines.detection import Models
+from kit.pipelines.recipe import Request
+from kit.runtime.cache import Cache
+from kit.runtime.digests import digest
+from kit.runtime.flow import Value
+from kit.runtime.outputs import Arrays
+from kit.runtime.tracking import Tracker
+
+RECIPE_FILE = "recipe.yaml"
+HOLDER = "kit.model.{}"  # on each run that uses a model: the id of the run that holds its files
+CONTENT = "kit.model_digest.{}"  # on the run that holds them
+# The sections of the recipe that each model's training reads.
+SECTIONS = {"classifier": ["train_propose", "train_merge", "classifier"], "validity": ["validity"]}
+
+
+def keep_models(tracker: Tracker, run_id: str, models: Models) -> None:
+    """Store each model once. Later runs that use it point to the first."""
+    for name, model in models.trained.items():
+        content = {CONTENT.format(name): str(model.digest)}
+        if holder := next(tracker.search(content), None):
+            tracker.log(run_id, tags={HOLDER.format(name): holder.info.run_id})
+        else:
+            tracker.client.log_artifacts(run_id, str(model.folder), f"models/{name}")
+            tracker.log(run_id, tags={HOLDER.format(name): run_id, **content})
+
+
+def reuse_models(
+    tracker: Tracker, store: Cache, request: Request, competition: Competition
+) -> tuple[Request, dict[str, Value[Arrays]]]:
+    """The models of `from_run`, and the request with the settings that they were trained with."""
+    run = tracker.find(str(request.recipe.from_run))
+    about = f"run {run.info.run_id[:8]}"
+    trained = {}
+    for name in SECTIONS:
+        if holder := run.data.tags.get(HOLDER.format(name)):
+            folder = tracker.artifact(holder, f"models/{name}")
+            content = digest(store.contents(folder))
+            if content != tracker.client.get_run(holder).data.tags[CONTENT.format(name)]:
+                raise UserError(f"The {name} of {about} is missing or damaged in {folder}.")
+            load = cache(partial(Arrays.load, folder))
+            trained[name] = Value(load, content, f"the {name} of {about}", folder=folder)
+    if "classifier" not in trained:
+        raise UserError(f"from_run: {about} has no trained classifier.")
+    if not set(trained["classifier"].get().facts["categories"]) <= competition.categories.keys():
+        raise UserError(f"from_run: {about} was trained on classes that the competition lacks.")
+    sections = [section for name in trained for section in SECTIONS[name]]
+    if ignored := [key for key in request.overrides if key.partition(".")[0] in sections]:
+        raise UserError(
+            f"{some(ignored)} would have no effect, since from_run takes the place of training. "
+            "Leave out one or the other."
+        )
+    used = read_yaml(tracker.artifact(run.info.run_id, RECIPE_FILE))
+    changes = {section: used[section] for section in sections} | {"from_run": run.info.run_id}
+    return replace(request, recipe=request.recipe.changed(changes)), trained

@@ -1,0 +1,10 @@
+# Small, open models and sizes, for a laptop. The method stays that of the recipes before it.
+detector: facebook/detr-resnet-50
+
+merge: {max_per_image: 50}
+
+classifier:
+  backbone: facebook/dinov2-small
+  crop_size: 112
+  lora:
+    modules: [q_proj, k_proj, v_proj, o_proj, fc1, fc2]

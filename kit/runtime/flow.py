@@ -1,0 +1,147 @@
+"""How a pipeline calls its stages. The same pipeline function is run, or only planned."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from kit.data.documents import flatten
+from kit.runtime.cache import Cache, Entry, Ingredients
+from kit.runtime.digests import digest
+from kit.runtime.fingerprint import fingerprint, import_models
+from kit.runtime.job import Job, Measure, Progress
+from kit.runtime.machine import Machine
+from kit.runtime.outputs import Output
+
+T = TypeVar("T")
+Made = TypeVar("Made", bound=Output)
+
+
+@dataclass(frozen=True, eq=False)
+class Value(Generic[T]):
+    """A stage's input or output. It is loaded only if something needs it."""
+
+    get: Callable[[], T]
+    digest: str | None  # of the content; None in a plan, where the value does not exist yet
+    about: str  # the stage that makes it, or what it is
+    files: Mapping[str, str] = field(default_factory=dict)  # the user's files in it: digests
+    folder: Path | None = None  # where a stage's output is
+
+    @classmethod
+    def pending(cls, about: str) -> "Value[T]":
+        def get() -> T:
+            raise RuntimeError(f"A plan has no result for {about}")
+
+        return cls(get, None, about)
+
+
+class Flow(ABC):
+    """A stage is a function of its inputs that returns an `Output`.
+
+    It takes `settings` if it has any. One that runs a model takes `job` as well, and its key then
+    covers the precision.
+    """
+
+    def __init__(self, machine: Machine, cache: Cache) -> None:
+        self.machine = machine
+        self.cache = cache
+
+    @abstractmethod
+    def run(
+        self,
+        name: str,
+        stage: Callable[..., Made],
+        settings: BaseModel | None = None,
+        **inputs: Value[Any],
+    ) -> Value[Made]: ...
+
+    def _environment(self, stage: Callable[..., Made]) -> dict[str, object]:
+        precision = {"precision": self.machine.hardware.precision} if _takes_job(stage) else {}
+        return {**fingerprint(stage.__module__), **precision}
+
+    def _ingredients(
+        self, stage: Callable[..., Made], settings: BaseModel | None, inputs: Mapping[str, Value]
+    ) -> Ingredients:
+        return {
+            **{f"setting {key}": value for key, value in flatten(settings).items()},
+            **{f"input {name}": value.digest for name, value in inputs.items()},
+            **self._environment(stage),
+        }
+
+    def _stored(self, name: str, stage: Callable[..., Made], entry: Entry) -> Value[Made]:
+        folder = self.cache.output(name, entry.ingredients)
+        load = cache(lambda: stage.__annotations__["return"].load(folder))
+        return Value(load, digest(entry.files), name, folder=folder)
+
+
+@dataclass
+class Step:
+    """One stage of one run, as its watcher sees it."""
+
+    name: str
+    run_id: str
+    progress: Progress
+    measure: Measure
+    cached: bool = False
+    seconds: float = 0.0
+    made_by: str = ""
+
+
+Watcher = Callable[[str], AbstractContextManager[Step]]
+
+
+class Execution(Flow):
+    """Runs the stages that are not cached."""
+
+    def __init__(self, machine: Machine, cache: Cache, watch: Watcher) -> None:
+        super().__init__(machine, cache)
+        self._watch = watch
+        self.steps: list[Step] = []
+
+    def run(
+        self,
+        name: str,
+        stage: Callable[..., Made],
+        settings: BaseModel | None = None,
+        **inputs: Value[Any],
+    ) -> Value[Made]:
+        ingredients = self._ingredients(stage, settings, inputs)
+        with self._watch(name) as step, self.cache.lock(name, ingredients):
+            started = time.perf_counter()
+            entry = self.cache.find(name, ingredients)
+            step.cached = entry is not None
+            if entry is None:
+                arguments: dict[str, Any] = {key: value.get() for key, value in inputs.items()}
+                with self.cache.work(name, ingredients) as work:
+                    if settings is not None:
+                        arguments["settings"] = settings
+                    if _takes_job(stage):
+                        arguments["job"] = self._job(stage, work, step)
+                    entry = self.cache.commit(name, ingredients, stage(**arguments), step.run_id)
+                for value in inputs.values():
+                    if value.files and value.digest:
+                        self.cache.remember_files(value.digest, value.files)
+            step.seconds, step.made_by = time.perf_counter() - started, entry.made_by
+        self.steps.append(step)
+        return self._stored(name, stage, entry)
+
+    def _job(self, stage: Callable[..., Made], work: Path, step: Step) -> Job:
+        import_models()
+        environment = self._environment(stage)
+        return Job(
+            self.machine.hardware,
+            work,
+            lambda **depends_on: self.cache.items(stage.__name__, [environment, depends_on]),
+            step.progress,
+            step.measure,
+        )
+
+
+def _takes_job(stage: Callable[..., Made]) -> bool:
+    return "job" in stage.__annotations__

@@ -1,0 +1,108 @@
+"""Results kept per window or per crop, in immutable shards."""
+
+import hashlib
+import time
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import load_file, save
+
+from kit.data.boxes import Array, ranges
+from kit.runtime.digests import FileDigests, write_atomically
+
+KEY_BYTES = 32
+KEY = f"S{KEY_BYTES}"
+SECONDS_PER_SHARD = 15  # the most work that a kill loses
+
+
+def item_keys(images: Array, rectangles: Array) -> Array:
+    """[N] keys from the images' 16-byte content digests and [N, 4] rectangles."""
+    corners = np.ascontiguousarray(rectangles, np.float32).view(np.uint8)
+    return np.hstack([images, corners]).view(KEY).ravel()
+
+
+class ItemStore:
+    """Maps each key to zero or more rows of named arrays.
+
+    A shard lists the keys that it covers, so "found nothing" differs from "never ran". It is named
+    after its content, and one that no longer matches its name is discarded.
+    """
+
+    def __init__(self, folder: Path, digests: FileDigests) -> None:
+        self._folder = folder
+        self._shards: dict[Path, Array] = {}
+        self._pending: list[dict[str, Array]] = []
+        self._flushed = time.monotonic()
+        paths = sorted(folder.glob("*.safetensors"))
+        for path, content in zip(paths, digests(paths), strict=True):
+            if content != path.stem:
+                path.unlink(missing_ok=True)
+                continue
+            with safe_open(path, "numpy") as shard:
+                self._shards[path] = shard.get_tensor("keys").view(KEY).ravel()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._flush()
+
+    def missing(self, keys: Array) -> Array:
+        """The positions of the keys that are not stored, each distinct key once."""
+        distinct, first = np.unique(keys, return_index=True)
+        return np.sort(first[self._find(distinct) < 0])
+
+    def add(self, keys: Array, counts: Array, **arrays: Array) -> None:
+        """Store `counts[i]` consecutive rows of each array under `keys[i]`."""
+        key_bytes = keys.view(np.uint8).reshape(-1, KEY_BYTES)
+        self._pending.append({"keys": key_bytes, "counts": counts.astype(np.int64), **arrays})
+        if time.monotonic() - self._flushed > SECONDS_PER_SHARD:
+            self._flush()
+
+    def get(self, keys: Array, **empty: Array) -> tuple[Array, dict[str, Array]]:
+        """Each key's row count, and the rows in key order, shaped and typed like `empty`."""
+        self._flush()
+        found = self._find(keys)
+        if (found < 0).any():
+            raise KeyError("Some items were never stored")
+        bounds = np.cumsum([0, *map(len, self._shards.values())])
+        owners = np.searchsorted(bounds, found, side="right") - 1
+        paths = list(self._shards)
+        wanted = {owner: np.flatnonzero(owners == owner) for owner in np.unique(owners)}
+        counts = np.zeros(len(keys), np.int64)
+        for owner, rows in wanted.items():
+            with safe_open(paths[owner], "numpy") as file:
+                counts[rows] = file.get_tensor("counts")[found[rows] - bounds[owner]]
+        starts = np.cumsum(counts) - counts
+        arrays = {
+            name: np.empty((counts.sum(), *like.shape[1:]), like.dtype)
+            for name, like in empty.items()
+        }
+        for owner, rows in wanted.items():
+            shard = load_file(paths[owner])
+            offsets = np.cumsum(shard["counts"]) - shard["counts"]
+            source = ranges(offsets[found[rows] - bounds[owner]], counts[rows])
+            for name, array in arrays.items():
+                array[ranges(starts[rows], counts[rows])] = shard[name][source]
+        return counts, arrays
+
+    def _find(self, keys: Array) -> Array:
+        """Each key's position among all the shards' keys, or -1."""
+        if not self._shards:
+            return np.full(len(keys), -1)
+        stored = np.concatenate(list(self._shards.values()))
+        order = np.argsort(stored, kind="stable")
+        nearest = order[np.searchsorted(stored[order], keys).clip(max=len(stored) - 1)]
+        return np.where(stored[nearest] == keys, nearest, -1)
+
+    def _flush(self) -> None:
+        if self._pending:
+            parts, self._pending = self._pending, []
+            shard = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            content = save({name: np.ascontiguousarray(array) for name, array in shard.items()})
+            path = self._folder / f"{hashlib.sha256(content).hexdigest()}.safetensors"
+            write_atomically(path, content)
+            self._shards[path] = shard["keys"].view(KEY).ravel()
+        self._flushed = time.monotonic()

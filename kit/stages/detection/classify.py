@@ -1,0 +1,49 @@
+"""Class probabilities and an embedding for each box."""
+
+import numpy as np
+
+from kit.data.boxes import Boxes
+from kit.data.documents import Settings
+from kit.data.frames import Frames
+from kit.models.hub import Weights
+from kit.models.settings import Context
+from kit.runtime.digests import digest
+from kit.runtime.items import item_keys
+from kit.runtime.job import Job
+from kit.runtime.outputs import Arrays
+
+
+class ClassifySettings(Settings):
+    context: Context | None  # None is the context that the classifier was trained with
+
+
+def classify(
+    settings: ClassifySettings,
+    job: Job,
+    frames: Frames,
+    boxes: Boxes,
+    classifier: Arrays,
+    backbone: Weights,
+) -> Arrays:
+    """Row for row with `boxes`: `logits` [N, classes] and `embeddings` [N, width]."""
+    context = settings.context or classifier.facts["context"]
+    keys = item_keys(frames.keys[boxes.image], boxes.xyxy)
+    identity = digest(classifier.facts, *(classifier[name] for name in sorted(classifier.arrays)))
+    with job.items(classifier=identity, backbone=backbone.digest, context=context) as store:
+        if len(new := store.missing(keys)):
+            from kit.models.classifier import classify_boxes
+
+            done = 0
+            job.progress("crops", done, len(new))
+            for rows, logits, embeddings in classify_boxes(
+                classifier, backbone, frames, boxes.take(new), context, job.hardware
+            ):
+                store.add(keys[new[rows]], np.ones(len(rows)), logits=logits, embeddings=embeddings)
+                job.progress("crops", done := done + len(rows), len(new))
+        categories = np.array(classifier.facts["categories"])
+        _, stored = store.get(
+            keys,
+            logits=np.empty((0, len(categories)), np.float32),
+            embeddings=np.empty((0, classifier.facts["width"]), np.float16),
+        )
+    return Arrays(stored | {"categories": categories})

@@ -1,0 +1,30 @@
+"""The submission file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from shutil import copyfile
+from typing import Self
+
+from kit.data.boxes import Boxes
+from kit.data.targets import Target
+from kit.submit.file import write_submission
+
+SUBMISSION = "submission.csv"
+
+
+@dataclass(frozen=True)
+class Submission:
+    write: Callable[[Path], object]
+
+    def save(self, folder: Path) -> None:
+        self.write(folder / SUBMISSION)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(partial(copyfile, folder / SUBMISSION))
+
+
+def export(test: Target, predictions: Boxes) -> Submission:
+    return Submission(lambda path: write_submission(path, predictions.on(test.frames), test.coco))

@@ -1,0 +1,57 @@
+"""Class-agnostic boxes from the whole frame and from overlapping tiles."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from kit.data.boxes import Array, Boxes, to_xywh
+from kit.data.frames import Frames
+from kit.models.hub import Weights
+from kit.models.settings import DetectorSettings, Side
+from kit.runtime.items import item_keys
+from kit.runtime.job import Job
+
+WINDOW = ("window_left", "window_top", "window_right", "window_bottom")
+
+
+class ProposeSettings(DetectorSettings):
+    tile: Side
+    overlap: Annotated[float, Field(ge=0, le=0.9)]
+
+
+def propose(settings: ProposeSettings, job: Job, frames: Frames, detector: Weights) -> Boxes:
+    """Columns: `score`, and each box's origin: `from_tile` and its window."""
+    layouts = [windows_of(*size, settings.tile, settings.overlap) for size in frames.sizes]
+    image = np.repeat(np.arange(len(frames)), [len(layout) for layout in layouts])
+    windows = np.concatenate(layouts)
+    keys = item_keys(frames.keys[image], windows)
+    shared = settings.model_dump(include=set(DetectorSettings.model_fields))
+    with job.items(detector=detector.digest, **shared) as store:
+        if len(new := store.missing(keys)):
+            from kit.models.windows import detect_windows, load_detector
+
+            model, done = load_detector(detector, settings, job.hardware), 0
+            job.progress("windows", done, len(new))
+            for rows, counts, boxes in detect_windows(
+                model, frames, image[new], windows[new], job.hardware
+            ):
+                store.add(keys[new[rows]], counts, boxes=boxes)
+                job.progress("windows", done := done + len(rows), len(new))
+        counts, stored = store.get(keys, boxes=np.empty((0, 5), np.float32))
+    image, windows = image.repeat(counts), windows.repeat(counts, axis=0)
+    return Boxes.of(
+        image,
+        to_xywh(stored["boxes"][:, :4]),
+        score=stored["boxes"][:, 4],
+        from_tile=(windows[:, 2:] - windows[:, :2] < frames.sizes[image]).any(axis=1),
+        **dict(zip(WINDOW, windows.T, strict=True)),
+    )
+
+
+def windows_of(width: int, height: int, tile: int, overlap: float) -> Array:
+    """[N, 4] xyxy: the whole frame, then its tiles. The last of a row is moved back to fit."""
+    step = tile - round(tile * overlap)
+    lefts, tops = ([*range(0, side - tile, step), max(side - tile, 0)] for side in (width, height))
+    tiles = [(x, y, min(x + tile, width), min(y + tile, height)) for y in tops for x in lefts]
+    return np.array([(0, 0, width, height), *(tiles if len(tiles) > 1 else [])], np.int32)
