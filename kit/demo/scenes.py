@@ -49,7 +49,7 @@ SPECIES = [
 def draw_scene(
     random: np.random.Generator, size: tuple[int, int], water: float, radii: tuple[float, float]
 ) -> tuple[Array, Array, Array]:
-    """RGB pixels, [N, 4] xywh boxes and [N] category ids. `water` is a hue; `size` is width, height."""
+    """RGB pixels, [N, 4] xywh boxes and [N] category ids. `water` is a hue."""
     light = cv2.resize(random.uniform(0.5, 1.1, (4, 5)), size, interpolation=cv2.INTER_CUBIC)
     pixels = (light[..., None] * _colour(water, 0.75, 0.4)).astype(np.uint8)
     for _ in range(random.integers(2, 6)):

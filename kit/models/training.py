@@ -1,4 +1,4 @@
-"""The one training loop: AdamW, warm-up, accumulation, early stopping, and resuming after a kill."""
+"""The one training loop: AdamW, warm-up, accumulation, early stopping and resuming."""
 
 import json
 import math

@@ -41,7 +41,7 @@ class Yolo:
         self.hardware = hardware
         self.model = _load(weights)
         self.stride = max(int(self.model.stride.max()), 32)
-        # The last layers, the anchors and the decoding stay in fp32: bf16 resolves only 4 px at 640.
+        # The last layers, anchors and decoding stay in fp32: bf16 resolves only 4 px at 640.
         head = self.model.model[-1]
         for branch in (*head.cv2, *head.cv3):
             branch[-1] = InFp32(branch[-1], hardware)
@@ -51,7 +51,7 @@ class Yolo:
         for_inference(self.model, hardware)
 
     def fit(self, window: Array) -> Fitted:
-        """As `predict` does for one image: scale the long side, and pad to a multiple of the stride."""
+        """As in `predict`: scale the long side, and pad to a multiple of the stride."""
         size = self.settings.input_size + -self.settings.input_size % self.stride
         scale = size / max(window.shape[:2])
         height, width = (max(round(side * scale), 1) for side in window.shape[:2])

@@ -90,8 +90,8 @@ def _model(name: str, cache: Cache) -> tuple[State, str]:
     if weights := locate(name, cache.digests, download=False):
         return "ok", str(weights.path)
     return "note", (
-        f"{name.partition('@')[0]} is not here yet; the first run downloads it. A gated model, such "
-        "as DINOv3, needs its licence accepted on the hub and `hf auth login`."
+        f"{name.partition('@')[0]} is not here yet; the first run downloads it. A gated model, "
+        "such as DINOv3, needs its licence accepted on the hub and `hf auth login`."
     )
 
 

@@ -138,7 +138,7 @@ class Tracker:
         return experiment.experiment_id
 
     def _close_killed(self) -> None:
-        """A run holds a lock while it lives, so a marker whose lock is free belongs to a dead one."""
+        """A run holds a lock while it lives, so a marker with a free lock is a dead run's."""
         from mlflow.exceptions import MlflowException
 
         for marker in self._live.glob("*.run"):

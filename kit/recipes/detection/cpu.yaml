@@ -1,7 +1,8 @@
 # Small, open models and sizes, for a laptop. The method stays that of the recipes before it.
 detector: facebook/detr-resnet-50
 
-merge: {max_per_image: 50}
+# Training proposals only add looser boxes around the labels, so a small input is enough.
+train_propose: {input_size: 320}
 
 classifier:
   backbone: facebook/dinov2-small
