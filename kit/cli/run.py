@@ -3,10 +3,11 @@
 from dataclasses import asdict
 from typing import Any
 
-from kit.cli.console import out, print_json, print_table
+from kit.cli.console import err, out, print_json, print_table
 from kit.cli.options import Data, Json, Where, Words
 from kit.cli.progress import Bars
-from kit.data.competition import DEFAULT, load_competition
+from kit.data.competition import DEFAULT, Competition
+from kit.pipelines.prepare import open_competition
 from kit.pipelines.recipe import load_recipe
 from kit.pipelines.run import Outcome, plan_pipeline, run_pipeline
 from kit.runtime.machine import Machine
@@ -22,9 +23,9 @@ FIGURES = {
 
 
 def run(*words: Words, data: Data = DEFAULT, json: Json = False, machine: Where = None) -> None:
-    request, competition = load_recipe(words), load_competition(data)
+    request, machine = load_recipe(words), machine or Machine()
     with Bars() as bars:
-        outcome = run_pipeline(request, competition, machine or Machine(), bars)
+        outcome = run_pipeline(request, opened(data, machine, bars), machine, bars)
     if json:
         print_json(outcome_document(outcome))
     else:
@@ -32,7 +33,10 @@ def run(*words: Words, data: Data = DEFAULT, json: Json = False, machine: Where 
 
 
 def status(*words: Words, data: Data = DEFAULT, json: Json = False, machine: Where = None) -> None:
-    verdicts = plan_pipeline(load_recipe(words), load_competition(data), machine or Machine())
+    request, machine = load_recipe(words), machine or Machine()
+    with Bars() as bars:
+        competition = opened(data, machine, bars, fetch=False)
+    verdicts = plan_pipeline(request, competition, machine)
     if json:
         print_json({"stages": [asdict(verdict) for verdict in verdicts]})
     else:
@@ -40,6 +44,13 @@ def status(*words: Words, data: Data = DEFAULT, json: Json = False, machine: Whe
             ["Stage", "State", "Cause"],
             ([v.name, "cached" if v.cached else "will run", "\n".join(v.causes)] for v in verdicts),
         )
+
+
+def opened(data: str, machine: Machine, bars: Bars, *, fetch: bool = True) -> Competition:
+    competition = open_competition(data, machine, bars, fetch=fetch)
+    for note in competition.notes:
+        err.print(note, style="yellow")
+    return competition
 
 
 def outcome_document(outcome: Outcome) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from kit.cli.console import err, out, print_json
 from kit.cli.options import Data, Json, Where, Words
 from kit.cli.progress import Bars
-from kit.cli.run import outcome_document, print_outcome
+from kit.cli.run import opened, outcome_document, print_outcome
 from kit.data.competition import DEFAULT, load_competition
 from kit.errors import UserError
 from kit.pipelines.recipe import load_recipe
@@ -35,8 +35,10 @@ def submit(
     kaggle = None if dry_run else upload.preflight(competition)
     document: dict[str, Any] = {}
     if run is None:
+        machine = machine or Machine()
         with Bars() as bars:
-            outcome = run_pipeline(request, competition, machine or Machine(), bars)
+            competition = opened(data, machine, bars)
+            outcome = run_pipeline(request, competition, machine, bars)
         run, document = outcome.run_id, outcome_document(outcome)
         if not json:
             print_outcome(outcome)

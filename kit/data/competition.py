@@ -3,15 +3,19 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from kit.data.coco import Coco, read_coco
 from kit.data.documents import Settings, read_yaml, validate
+from kit.data.fathomnet.frozen import current_views
+from kit.data.places import view_images
 from kit.errors import UserError, suggest
 
 SHIPPED = Path(__file__).parents[1] / "recipes" / "competitions"
@@ -38,6 +42,7 @@ class CompetitionFile(Settings):
     train: SplitFile
     test: SplitFile
     views: dict[str, SplitFile] | None = None
+    external_views: bool = False  # whether the first run builds the MBARI views
 
     @field_validator("slug")
     @classmethod
@@ -66,6 +71,17 @@ class Split:
     coco: Coco
     folder: Path
 
+    @cached_property
+    def paths(self) -> list[Path]:
+        return [self.folder / image.file_name for image in self.coco.images]
+
+    def without(self, reasons: Sequence[str | None]) -> "Split":
+        """Less the images that have a reason to go."""
+        rows = np.flatnonzero([not reason for reason in reasons])
+        images = [self.coco.images[row] for row in rows]
+        coco = replace(self.coco, images=images, labels=self.coco.labels.on(rows))
+        return Split(coco, self.folder)
+
 
 class Competition:
     """Reads each COCO file when it is first needed. The test file defines the categories."""
@@ -74,8 +90,10 @@ class Competition:
         self.name = file.name
         self.slug = file.slug
         self.task = file.task
+        self.external_views = file.external_views
+        self.root = root
+        self.notes: list[str] = []  # for the user: what was left out, or could not be built
         self._file = file
-        self._root = root
 
     @cached_property
     def test(self) -> Split:
@@ -87,7 +105,22 @@ class Competition:
 
     @cached_property
     def views(self) -> dict[str, Split]:
-        return {name: self._labelled(view) for name, view in (self._file.views or {}).items()}
+        """Those that `kit views` built, and those in the file. `open_competition` guards them."""
+        images = view_images(self.name).absolute()
+        built = current_views(self.name)
+        files = {name: SplitFile(file=path, images=images) for name, path in built.items()}
+        files |= self._file.views or {}
+        return {name: self._labelled(file) for name, file in files.items()}
+
+    @property
+    def splits(self) -> list[tuple[str, Split]]:
+        views = ((f"view {name}", view) for name, view in self.views.items())
+        return [("test", self.test), ("train", self.train), *views]
+
+    @property
+    def missing_files(self) -> list[Path]:
+        paths = map(self._path, (self._file.train, self._file.test))
+        return [path for path in paths if not path.is_file()]
 
     @property
     def categories(self) -> dict[int, str]:
@@ -99,14 +132,18 @@ class Competition:
         images = [(image.id, image.file_name) for image in self.test.coco.images]
         return hashlib.sha256(json.dumps([images, self.categories]).encode()).hexdigest()
 
+    def _path(self, split: SplitFile) -> Path:
+        return self.root / split.file.expanduser()
+
     def _split(self, split: SplitFile) -> Split:
-        path = self._root / split.file.expanduser()
+        path = self._path(split)
         if not path.is_file():
             raise UserError(
-                f"{self.name} needs {path}, which is not there. Put the competition's files in "
-                "place, or name another competition with --data. `kit demo` needs no data."
+                f"{self.name} needs {path}, which is not there. Put it in place, "
+                f"{'download it with `kit data`, ' if self.slug else ''}"
+                "or name another competition with --data. `kit demo` needs no data."
             )
-        return Split(read_coco(path), self._root / (split.images or self._file.images).expanduser())
+        return Split(read_coco(path), self.root / (split.images or self._file.images).expanduser())
 
     def _labelled(self, file: SplitFile) -> Split:
         split = self._split(file)

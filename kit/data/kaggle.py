@@ -109,6 +109,11 @@ class Kaggle:
                 return limits.num_allowed_now
         return None
 
+    def download(self, folder: Path) -> Path:
+        """The archive of the competition's files, saved in an empty folder."""
+        self._read(lambda: self._api.competition_download_files(self.slug, str(folder), force=True))
+        return next(folder.glob(f"{self.slug}.*"))
+
     def send(self, path: Path, description: str) -> int:
         """The new submission's ref. After NoAnswer, Kaggle may or may not have the file."""
         reply = self._call(

@@ -8,13 +8,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-from kit.data.competition import load_competition
 from kit.data.kaggle import credentials_source
+from kit.data.places import nearest_existing
 from kit.errors import UserError
 from kit.models.hub import locate
 from kit.pipelines.inputs import read_inputs
+from kit.pipelines.prepare import open_competition
 from kit.pipelines.recipe import load_recipe
 from kit.runtime.cache import Cache
+from kit.runtime.flow import Step
 from kit.runtime.machine import Machine
 
 State = Literal["ok", "note", "problem"]
@@ -28,13 +30,21 @@ class Finding:
     detail: str
 
 
+class Silent:
+    def start(self, name: str) -> None: ...
+
+    def progress(self, counted: str, done: int, total: int) -> None: ...
+
+    def finish(self, step: Step) -> None: ...
+
+
 def diagnose(words: Sequence[str], data: str, machine: Machine) -> list[Finding]:
     cache, recipe = Cache(machine.cache), load_recipe(words).recipe
     checks: dict[str, Callable[[], tuple[State, str]]] = {
         "libraries": _libraries,
         "device": lambda: _device(machine),
         "disk": lambda: _disk(cache.folder),
-        "data": lambda: _data(data, cache),
+        "data": lambda: _data(data, machine, cache),
         "detector": lambda: _model(recipe.detector, cache),
         "backbone": lambda: _model(recipe.classifier.backbone, cache),
         "kaggle": _kaggle,
@@ -69,21 +79,21 @@ def _device(machine: Machine) -> tuple[State, str]:
 
 
 def _disk(cache: Path) -> tuple[State, str]:
-    existing = next(folder for folder in (cache, *cache.parents) if folder.exists())
-    free = shutil.disk_usage(existing).free / 1e9
+    free = shutil.disk_usage(nearest_existing(cache)).free / 1e9
     if free < LITTLE_DISK_GB:
         return "note", f"{free:.0f} GB free. A full-size run needs more; --cache moves the cache."
     return "ok", f"{free:.0f} GB free"
 
 
-def _data(data: str, cache: Cache) -> tuple[State, str]:
-    competition = load_competition(data)
+def _data(data: str, machine: Machine, cache: Cache) -> tuple[State, str]:
+    competition = open_competition(data, machine, Silent(), fetch=False)
     inputs = read_inputs(competition, cache.digests)
-    return "ok", (
+    summary = (
         f"{competition.name}: {len(inputs.labels.get()):,} training boxes, "
         f"{len(competition.test.coco.images):,} test images; "
         f"views: {', '.join(competition.views) or 'none'}"
     )
+    return "note" if competition.notes else "ok", "\n".join([summary, *competition.notes])
 
 
 def _model(name: str, cache: Cache) -> tuple[State, str]:
@@ -99,6 +109,6 @@ def _kaggle() -> tuple[State, str]:
     if source := credentials_source():
         return "ok", f"credentials from {source}"
     return "note", (
-        "No credentials, which only `kit submit` needs. Make a token at "
+        "No credentials, which downloads and submissions need. Make a token at "
         "https://www.kaggle.com/settings and set KAGGLE_API_TOKEN."
     )

@@ -86,11 +86,12 @@ def _usable_labels(coco: Coco) -> Boxes:
 
 def _frames(split: Split, rows: Array | None, digests: FileDigests) -> Frames:
     rows = np.arange(len(split.coco.images)) if rows is None else rows
-    paths = [split.folder / split.coco.images[row].file_name for row in rows]
+    paths = [split.paths[row] for row in rows]
     if missing := [path for path in paths if not path.is_file()]:
         raise UserError(
             f"{len(missing):,} of the images in {split.coco.path} are missing: {some(missing, 3)}. "
-            "Put them there, or correct `images` in the competition file."
+            "`kit data` downloads those that have a URL. Put the others there, or correct "
+            "`images` in the competition file."
         )
     sizes = split.coco.sizes[rows]
     keys = "".join(map(digest, zip(digests(paths), sizes.tolist(), strict=True)))

@@ -5,3 +5,4 @@ slug: fathomnet-2026
 images: images
 train: train_dataset.json
 test: test_dataset.json
+external_views: true

@@ -1,0 +1,1 @@
+"""FathomNet's public records, and the views that are made from them."""

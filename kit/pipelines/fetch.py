@@ -1,0 +1,163 @@
+"""Getting a competition's files and images onto this machine."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from kit.data.coco import Image
+from kit.data.competition import Competition, Split
+from kit.data.kaggle import Kaggle
+from kit.data.kaggle_files import fetch_files
+from kit.data.leaks import Guard, Known
+from kit.data.likeness import Look, look_at_files
+from kit.data.origins import Origin, origins_of
+from kit.data.places import inside
+from kit.errors import UserError, some
+from kit.pipelines.run import Display
+from kit.runtime.cache import Cache
+from kit.runtime.digests import write_atomically
+from kit.runtime.machine import Machine
+
+
+@dataclass(frozen=True)
+class Absent:
+    split: str
+    file: str
+    url: str | None
+    reason: str
+    lasting: bool  # Runs go on without it, unless it is a test image.
+
+
+class Lacking(NamedTuple):
+    split: str
+    folder: Path
+    image: Image
+    origin: Origin
+
+
+class Fetcher:
+    """Remembers what failed for good, so that runs do not ask for it again."""
+
+    def __init__(self, machine: Machine, display: Display) -> None:
+        self.cache, self.display = Cache(machine.cache), display
+        self.workers = machine.workers or min(os.cpu_count() or 1, 16)
+        self.given_up: dict[str, str] = {}  # reasons, by URL or by what was being built
+        self._memory = self.cache.folder / "given-up.json"
+        with suppress(FileNotFoundError, ValueError):
+            self.given_up = json.loads(self._memory.read_bytes())
+
+    def remember(self) -> None:
+        write_atomically(self._memory, json.dumps(self.given_up, indent=1).encode())
+
+    def lock(self) -> FileLock:
+        return FileLock(self.cache.folder / "locks" / "downloads.lock", is_singleton=True)
+
+    def looks(self, paths: Iterable[Path]) -> dict[Path, Look]:
+        self.display.start("checking images")
+        return look_at_files(list(paths), self.cache, self.workers, self.display.progress)
+
+    def files(self, competition: Competition) -> None:
+        missing = competition.missing_files
+        if not missing or competition.slug is None:
+            return
+        self.display.start("downloading files")
+        try:
+            fetch_files(Kaggle(competition.slug), competition.root)
+        except UserError as error:
+            raise UserError(
+                f"{competition.name} needs {some(missing)}, and the download failed.\n{error}\n"
+                "Or put the files there yourself. `kit demo` needs no data."
+            ) from None
+
+    def guard(self, competition: Competition) -> Guard:
+        looks = self.looks([*competition.test.paths, *competition.train.paths])
+        known = (Known(s, looks, self.cache.digests) for s in (competition.test, competition.train))
+        return Guard(*known)
+
+    def images(
+        self, competition: Competition, *, views: bool = True, retry: bool = False
+    ) -> list[Absent]:
+        """Download what is missing or damaged, and list what then still is.
+
+        The views come last, so that the guard can refuse their images before they are written.
+        """
+        with self.lock():
+            own = self._lacking([("test", competition.test), ("train", competition.train)])
+            absent = self._download(own, retry)
+            if views and (lacking := self._lacking(competition.splits[2:])):
+                guard = self.guard(competition)
+                allowed = [image for image in lacking if not guard.objection(image.origin)]
+                absent += self._download(allowed, retry, guard)
+        return absent
+
+    def give_up(self, absent: Sequence[Absent]) -> list[Absent]:
+        self.given_up |= {image.url: image.reason for image in absent if image.url}
+        self.remember()
+        return [replace(image, lasting=True) for image in absent]
+
+    def _lacking(self, splits: Sequence[tuple[str, Split]]) -> list[Lacking]:
+        whole = self.looks(path for _, split in splits for path in split.paths)
+        return [
+            Lacking(name, split.folder, image, origin)
+            for name, split in splits
+            if not whole.keys() >= set(split.paths)
+            for image, path, origin in zip(
+                split.coco.images, split.paths, origins_of(split.coco), strict=True
+            )
+            if path not in whole
+        ]
+
+    def _download(
+        self, lacking: Sequence[Lacking], retry: bool, guard: Guard | None = None
+    ) -> list[Absent]:
+        from kit.data.download import Failure, Wanted, download
+
+        wanted: dict[Path, Wanted] = {}
+        for _, folder, image, origin in lacking:
+            if origin.url and (retry or origin.url not in self.given_up):
+                path = inside(folder, image.file_name)
+                job = Wanted(origin.url, path, image.width * image.height)
+                if wanted.setdefault(path, job).url != job.url:
+                    raise UserError(
+                        f"Two records with different URLs are both named {path}. Give each "
+                        "split an `images` folder of its own, or correct the names."
+                    )
+        failures = {url: Failure(reason, lasting=True) for url, reason in self.given_up.items()}
+        failures[""] = Failure("missing or damaged, and its record has no URL")
+        if wanted:
+            self.display.start("downloading images")
+            outcome = download(list(wanted.values()), self.display.progress, guard)
+            for job in wanted.values():
+                self.given_up.pop(job.url, None)
+                failures.pop(job.url, None)
+            failures |= {job.url: failure for job, failure in outcome.items()}
+            self.given_up |= {url: why.reason for url, why in failures.items() if why.lasting}
+            self.remember()
+        return [
+            Absent(name, str(folder / image.file_name), origin.url or None, why.reason, why.lasting)
+            for name, folder, image, origin in lacking
+            if (why := failures.get(origin.url))
+        ]
+
+
+def require(absent: Sequence[Absent]) -> None:
+    """Stop for a test image, and for any other that a second try may bring."""
+    for images, remedy in [
+        (
+            [image for image in absent if image.split == "test"],
+            "A submission must cover every test image. `kit data` tries again and lists them all.",
+        ),
+        (
+            [image for image in absent if image.url and not image.lasting],
+            "The same command tries again. `kit data --skip-failed` gives up on them.",
+        ),
+    ]:
+        if images:
+            listed = some((f"{image.file} ({image.reason})" for image in images), 3)
+            raise UserError(f"{len(images):,} of the images could not be had: {listed}.\n{remedy}")
