@@ -18,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import zipfile
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -25,6 +26,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 HOST = "127.0.0.1"
+OTHER_PORT = "KIT_OTHER_STANDIN"  # names one more port that the socket guard lets through
 USERNAME = "made-up-user"
 KEY = "made-up-key-5f1c0de"
 TOKEN = "made-up-token-77ab3e"
@@ -95,6 +97,7 @@ class StandIn(ThreadingHTTPServer):
         self.answers, self.slug = answers, slug
         self.rules_accepted = True
         self.closed = False
+        self.files = {}  # the competition's data: contents by name
         self.daily_limit = 10
         self.pending_polls = 1  # GetSubmission calls that a new submission stays PENDING for
         self.shows_public = True
@@ -148,6 +151,15 @@ class StandIn(ThreadingHTTPServer):
             return failure(403, "Permission 'competitions.participate' was denied")
         return getattr(self, method)(request)
 
+    def DownloadDataFiles(self, request):
+        return 302, f"http://{HOST}:{self.server_port}/archive.zip?signature={SIGNATURE}"
+
+    def archive(self):
+        with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+            for name, text in self.files.items():
+                archive.writestr(name, text)
+        return content.getvalue()
+
     def StartSubmissionUpload(self, request):
         address = f"http://{HOST}:{self.server_port}/upload?signature={SIGNATURE}"
         return 200, {"token": str(len(self.uploads)), "createUrl": address}
@@ -194,6 +206,14 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self._serve(self.path.rpartition("/")[2])
 
+    def do_GET(self):
+        content = self.server.archive()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/zip")
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
     def do_PUT(self):
         self._serve("PUT")
 
@@ -221,6 +241,8 @@ class Handler(BaseHTTPRequestHandler):
         content = (reply if is_page else json.dumps(reply)).encode()
         with suppress(ConnectionError):  # The caller may have been killed.
             self.send_response(status)
+            if status == 302:
+                self.send_header("Location", reply)
             self.send_header("Content-Type", "text/html" if is_page else "application/json")
             self.send_header("Content-Length", str(len(content)))
             self.send_header("X-Kaggle-APIVersion", "999.0.0")  # Makes the client print a notice.
@@ -234,7 +256,7 @@ def pointed_at(port):
     from kagglesdk.kaggle_env import _env_to_endpoint
 
     def allow(address):
-        if tuple(address[:2]) != (HOST, port):
+        if tuple(address[:2]) not in [(HOST, port), (HOST, int(os.environ.get(OTHER_PORT, port)))]:
             raise ForbiddenConnection(address)
 
     def guarded(connect):
@@ -259,6 +281,7 @@ def pointed_at(port):
             patch.object(socket.socket, "connect_ex", guarded(socket.socket.connect_ex)),
             patch.object(socket, "getaddrinfo", resolve),
             patch("kit.data.kaggle.RETRY_PAUSES", (0, 0)),
+            patch("kit.data.web.FIRST_PAUSE", 0.001),
             patch("kit.submit.delivery.POLL_SECONDS", 0.01),
             patch("kit.submit.delivery.SETTLE_SECONDS", 0.1),
         ]:

@@ -1,0 +1,161 @@
+import json
+import random
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import requests
+from data_helpers import fetcher, opened, saved
+from fathomnet_standin import FAULTS, ROOT, SLUG
+
+from kit.cli.data import data
+from kit.data import download, web
+from kit.data.competition import load_competition
+from kit.errors import UserError
+
+pytest_plugins = ["data_helpers"]
+
+
+def test_a_faulty_host_and_a_kill_end_with_every_image_whole_and_none_fetched_again(ocean):
+    ocean.stock(train=50, test=30)
+    dice, halfway, killed, seen = random.Random(1), threading.Event(), threading.Event(), set()
+
+    def fault(path):
+        if ocean.delivered.total() >= 40 and not killed.is_set():
+            halfway.set()
+            killed.wait()
+            return "disconnect"
+        if dice.random() < 0.2:
+            seen.add(
+                kind := FAULTS[len(seen) % len(FAULTS)] if len(seen) < 6 else dice.choice(FAULTS)
+            )
+            return kind
+
+    ocean.fault = fault
+    with subprocess.Popen(ocean.kaggle.command("data")) as first:
+        reached = halfway.wait(120)
+        first.kill()
+    killed.set()
+    images = ocean.train["images"] + ocean.test["images"]
+    complete = {ocean.path_of(i) for i in images if (ROOT / "images" / i["file_name"]).exists()}
+    assert reached and 30 < len(complete) < 50
+    (ROOT / "images" / f".{'0' * 32}.draft").write_bytes(b"half")
+    ocean.requests.clear()
+    second = ocean.kaggle.kit("data", "--json")
+    assert json.loads(second.stdout)["failures"] == []
+    assert seen == set(FAULTS)
+    assert not complete & {path for path, _ in ocean.requests}
+    on_disk = {path.name: path.read_bytes() for path in (ROOT / "images").iterdir()}
+    assert on_disk == {image["file_name"]: ocean.content_of(image) for image in images}
+    assert ocean.kaggle.calls.count("DownloadDataFiles") == 1
+
+
+def test_a_ready_workspace_uses_no_network_and_reads_no_image(ocean, monkeypatch):
+    ocean.publish()
+    opened()
+    ocean.requests.clear(), ocean.kaggle.calls.clear()
+    monkeypatch.setattr("kit.pipelines.fetch.look_at_files", None)
+    assert list(opened().views) == ["external_mbari", "external_mbari_strict"]
+    assert ocean.requests == ocean.kaggle.calls == []
+
+
+def test_a_partial_file_from_another_tool_is_replaced(ocean):
+    opened()
+    path = ROOT / "images" / (image := ocean.test["images"][0])["file_name"]
+    path.write_bytes(path.read_bytes()[:5000])
+    opened(fetch=False)
+    opened()
+    assert path.read_bytes() == ocean.content_of(image)
+
+
+def test_a_training_image_that_is_gone_is_left_out_until_kit_data_finds_it(ocean):
+    lost = ocean.path_of(ocean.train["images"][1])
+    ocean.fault = lambda path: 404 if path == lost else None
+    assert "Training goes without 1" in opened().notes[-1]
+    assert opened().train.coco.image_ids.tolist() == [1, 3, 4]
+    assert [path for path, _ in ocean.requests].count(lost) == 1
+    ocean.fault = lambda path: None
+    assert fetcher().images(load_competition(SLUG), retry=True) == []
+    assert len(opened().train.coco.images) == 4
+
+
+def test_a_passing_fault_stops_the_run_unless_the_user_gives_up(ocean):
+    lost = ocean.path_of(ocean.train["images"][1])
+    ocean.fault = lambda path: 500 if path == lost else None
+    with pytest.raises(UserError, match=r"(?s)HTTP 500.*--skip-failed"):
+        opened()
+    data(skip_failed=True)
+    assert len(opened().train.coco.images) == 3
+
+
+def test_a_missing_test_image_stops_every_run(ocean):
+    del ocean.images[ocean.path_of(image := ocean.test["images"][0])]
+    for _ in range(2):
+        with pytest.raises(UserError, match=f"(?s){image['file_name']}.*404.*every test image"):
+            opened()
+
+
+@pytest.mark.parametrize("name", ["../escaped.png", "{}/escaped.png", "a/../../escaped.png"])
+def test_a_file_name_cannot_leave_the_folder(ocean, tmp_path, name):
+    ocean.train["images"][0]["file_name"] = name.format(tmp_path)
+    ocean.kaggle.files["train_dataset.json"] = json.dumps(ocean.train)
+    with pytest.raises(UserError, match="leads outside"):
+        opened()
+    assert list(tmp_path.rglob("escaped.png")) == []
+
+
+def test_disk_space_is_checked_before_the_first_request(ocean, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    with pytest.raises(UserError, match="GB free"):
+        opened()
+    assert ocean.requests == []
+
+
+def test_data_on_disk_is_used_in_place_and_never_written_to(ocean):
+    opened()
+    shelf = Path(shutil.move(ROOT, "shelf"))
+    ROOT.symlink_to(shelf.absolute())
+    shutil.rmtree("cache")
+    ocean.publish()
+    before = {path: path.stat().st_mtime_ns for path in [shelf, *shelf.rglob("*")]}
+    assert "external_mbari" in opened().views
+    assert before == {path: path.stat().st_mtime_ns for path in [shelf, *shelf.rglob("*")]}
+
+
+def test_without_credentials_nothing_is_left_behind(ocean, monkeypatch):
+    monkeypatch.delenv("KAGGLE_KEY")
+    with pytest.raises(UserError, match=r"(?s)train_dataset\.json.*No Kaggle credentials"):
+        opened()
+    assert list(Path().iterdir()) == []
+
+
+def test_without_fetch_nothing_is_asked(ocean):
+    with pytest.raises(UserError, match="kit data"):
+        opened(fetch=False)
+    ROOT.mkdir(parents=True)
+    saved(ROOT / "train_dataset.json", ocean.train), saved(ROOT / "test_dataset.json", ocean.test)
+    assert "kit views" in opened(fetch=False).notes[0]
+    assert ocean.requests == ocean.kaggle.calls == []
+
+
+def test_retry_after_sets_the_pause(ocean):
+    ocean.fault, ocean.retry_after, pauses = lambda path: 429, "17", []
+    with pytest.raises(requests.HTTPError):
+        web.patiently(pauses.append)(web.make_strict(requests.Session()).get, ocean.address)
+    assert pauses == [17] * (web.ATTEMPTS - 1)
+
+
+def test_a_dead_host_is_not_asked_for_every_image(ocean):
+    ocean.fault = lambda path: 503
+    wanted = [download.Wanted(f"{ocean.address}/{n}", Path(f"{n}.png"), 1) for n in range(60)]
+    assert len(download.download(wanted, lambda *_: None)) == 60
+    assert len({path for path, _ in ocean.requests}) < download.GIVE_UP_AFTER + download.PER_HOST
+
+
+def test_an_unverifiable_certificate_names_its_remedy():
+    error = requests.exceptions.SSLError("[SSL: CERTIFICATE_VERIFY_FAILED] no local issuer")
+    assert not web.may_pass(error)
+    assert "REQUESTS_CA_BUNDLE" in web.describe(error)
