@@ -55,7 +55,7 @@ def test_a_faulty_host_and_a_kill_end_with_every_image_whole_and_none_fetched_ag
 
 def test_a_ready_workspace_uses_no_network_and_reads_no_image(ocean, monkeypatch):
     ocean.publish()
-    opened()
+    assert "Frames dropped by the leak guard: 0." in opened().notes
     ocean.requests.clear(), ocean.kaggle.calls.clear()
     monkeypatch.setattr("kit.pipelines.fetch.look_at_files", None)
     assert list(opened().views) == ["external_mbari", "external_mbari_strict"]

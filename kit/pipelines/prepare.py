@@ -29,7 +29,8 @@ def open_competition(
         require(fetcher.images(competition))
     if competition.external_views and FULL not in competition.views:
         if fetch and _build_views(competition, fetcher):
-            competition, verdict = load_competition(data), None
+            del competition.views  # so that they are read again
+            verdict = None
         else:
             why = fetcher.given_up.get(competition.name, "")
             competition.notes.append(f"{FULL} is not built; `kit views` builds it. {why}".strip())
