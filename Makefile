@@ -1,8 +1,8 @@
 # Each target calls the `kit` command of its name. `make` alone lists them.
 
-COMMANDS := demo run status submit score check ui doctor
+COMMANDS := demo run status submit study score check data audit views ui doctor
 TARGETS := help setup test lint bench $(COMMANDS)
-VARIABLES := DATA RECIPE SET RUN ARGS PYTHON
+VARIABLES := DATA RECIPE SET STUDY TRIALS RUN ARGS PYTHON
 
 # A typo must stop make before it sends anything, and the environment must never choose what is sent.
 typed = $(filter command,$(origin $1))
@@ -14,7 +14,7 @@ endif
 ifneq ($(filter-out $(TARGETS),$(MAKECMDGOALS)),)
 $(error Unknown target $(filter-out $(TARGETS),$(MAKECMDGOALS)). Run `make` for the list; a recipe goes in RECIPE=)
 endif
-$(foreach name,DATA RECIPE RUN,$(if $(call typed,$(name)),$(if $(value $(name)),,$(error $(name)= is empty))))
+$(foreach name,DATA RECIPE STUDY TRIALS RUN,$(if $(call typed,$(name)),$(if $(value $(name)),,$(error $(name)= is empty))))
 unexport $(VARIABLES)
 MAKEOVERRIDES :=
 
@@ -24,8 +24,9 @@ each_quoted = $(foreach word,$1,$(call quote,$(word)))
 # RECIPE is a list, unless the whole of it is the path of one file.
 recipes = $(if $(wildcard $(subst $(space),\$(space),$1)),$(call quote,$1),$(call each_quoted,$1))
 option = $(if $(call given,$2),--$1=$(call quote,$(call given,$2)))
-arguments = $(call recipes,$(call given,RECIPE)) $(call each_quoted,$(call given,SET)) \
-	$(call option,data,DATA) $(call option,run,RUN) $(call given,ARGS)
+arguments = $(if $(call given,STUDY),$(call quote,$(call given,STUDY))) \
+	$(call recipes,$(call given,RECIPE)) $(call each_quoted,$(call given,SET)) \
+	$(call option,data,DATA) $(call option,trials,TRIALS) $(call option,run,RUN) $(call given,ARGS)
 
 python := $(or $(call given,PYTHON),python3)
 installed := .venv/.installed
@@ -38,8 +39,12 @@ help:
 	@echo "make run      run the stages that are out of date, and score the views"
 	@echo "make status   say which stages would run, and why"
 	@echo "make submit   run, check, upload, and record the leaderboard score"
+	@echo "make study    tune settings: STUDY=fusion TRIALS=200"
 	@echo "make score    score a file: ARGS='TRUTH PREDICTIONS'"
 	@echo "make check    check a submission: ARGS=FILE"
+	@echo "make data     download the competition's files and images"
+	@echo "make audit    compare the sources of train, test and the views"
+	@echo "make views    build the external MBARI views"
 	@echo "make ui       browse the runs in the MLflow UI"
 	@echo "make doctor   say what is missing on this machine"
 	@echo "make setup    only install into .venv, which every target does when needed"

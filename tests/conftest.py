@@ -32,7 +32,7 @@ def demo(tmp_path_factory):
 def template(demo, tmp_path_factory):
     """A very small competition with the demo's models, after one run of `paper-validity`."""
     folder = tmp_path_factory.mktemp("template")
-    draw_competition(folder / "tiny", train=20, proxy=10, test=10)
+    draw_competition(folder / "tiny", train=20, proxy=12, test=8)
     with (folder / "tiny/competition.yaml").open("a") as file:
         file.write("slug: tiny-2026\n")
     shutil.copytree(demo.data, folder / "data/demo", ignore=shutil.ignore_patterns("images"))

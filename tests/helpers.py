@@ -43,7 +43,7 @@ class Recorder:
     """A display that keeps how much work each stage announced."""
 
     def __init__(self):
-        self.totals = {}
+        self.totals, self.steps, self.said = {}, [], []
 
     def start(self, name):
         self.name = name
@@ -52,7 +52,13 @@ class Recorder:
         self.totals[self.name] = total
 
     def finish(self, step):
-        pass
+        self.steps.append(step)
+
+    def trials(self, done, total):
+        self.name = "trial"
+
+    def say(self, message):
+        self.said.append(message)
 
 
 def machine():

@@ -10,7 +10,7 @@ from kit.data.boxes import Boxes
 from kit.demo.models import build_backbone
 from kit.demo.scenes import draw_scene
 from kit.errors import UserError
-from kit.models.classifier import Classifier
+from kit.models.classifier import Classifier, CpuDropout
 from kit.models.crops import crop_batches
 from kit.models.training import restore
 from kit.runtime.outputs import Arrays
@@ -52,7 +52,9 @@ def test_dinov3_trains_with_the_papers_lora_and_reloads(job, tmp_path, backbone,
     assert len(trained.arrays) == 3 * 6 * 2 + 2  # Nothing of the frozen backbone is stored.
 
     merged = classify(RECIPE.classify, job, frames, labels, trained, backbone)
-    assert (merged["categories"][merged["logits"].argmax(1)] == labels["category"]).mean() > 0.85
+    assert (merged["category"] == labels["category"]).mean() > 0.85
+    likeliest = torch.tensor(merged["logits"]).softmax(1).amax(1)
+    np.testing.assert_allclose(merged["confidence"], likeliest, atol=1e-6)
     unmerged = Classifier(backbone, RECIPE.classifier.lora, 5, CPU).eval()
     restore(unmerged, trained.arrays)
     for rows, crops in crop_batches(frames, labels, 2.0, 32, CPU):
@@ -70,6 +72,14 @@ def test_training_runs_in_bf16(job, backbone, labelled):
     job = replace(job, hardware=replace(CPU, precision="bf16"))
     trained = train_classifier(short, job, frames, labels.take(np.arange(30)), NONE, backbone)
     assert all(value.dtype == np.float32 and value.any() for value in trained.arrays.values())
+
+
+def test_cpu_dropout_drops_its_share_everywhere_and_keeps_the_mean():
+    torch.manual_seed(0)
+    values = CpuDropout(0.1)(torch.ones(50_001, 4))
+    assert (values == 0).float().mean(0).tolist() == pytest.approx([0.1] * 4, abs=0.005)
+    assert values.max() == pytest.approx(1 / 0.9)
+    assert CpuDropout(0.1).eval()(torch.ones(9)).all()
 
 
 def test_a_lora_module_that_the_backbone_lacks_is_an_error(backbone):

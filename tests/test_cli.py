@@ -81,7 +81,7 @@ def test_perfect_predictions_score_one_with_annotation_id_zero_and_no_info(tmp_p
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["run"], "train_dataset.json"),
+        (["status"], "_dataset.json"),
         (["run", "--data", "fathomnet2026"], "Did you mean fathomnet-2026?"),
         (["run", "fuse.topk=3"], "Did you mean fuse.top_k?"),
         (["run", "--crops", "0"], "--crops must be 1 or more"),

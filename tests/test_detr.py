@@ -7,12 +7,13 @@ import torch
 import transformers
 from helpers import CPU, frames_of, settings, weights_at
 
+from kit.demo.models import build_backbone
 from kit.errors import UserError
 from kit.stages.detection.propose import propose
 
 MEAN, DEVIATION = np.array([0.4, 0.5, 0.6]), np.array([0.2, 0.25, 0.3])
 RESNET = {"embedding_size": 8, "hidden_sizes": [8, 16, 32, 64], "depths": [1] * 4}
-LAYERS = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 9}
+LAYERS = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "num_queries": 9}
 LAYERS |= {"encoder_ffn_dim": 32, "decoder_ffn_dim": 32, "num_labels": 3}
 
 
@@ -23,8 +24,9 @@ def resnet(*stages):
 def rt_detr():
     backbone = transformers.RTDetrResNetConfig(**RESNET, out_indices=[2, 3, 4])
     sizes = {"encoder_in_channels": [16, 32, 64], "encoder_hidden_dim": 32}
+    every_position = {"num_queries": 12 * 16 + 6 * 8 + 3 * 4}  # so that rounding selects no others
     return transformers.RTDetrConfig(
-        backbone_config=backbone, decoder_in_channels=[32] * 3, **sizes, **LAYERS
+        backbone_config=backbone, decoder_in_channels=[32] * 3, **sizes, **LAYERS | every_position
     )
 
 
@@ -59,6 +61,10 @@ def save_model(config, folder):
             values.uniform_(0.2, 0.9)
         elif "bbox" in name or "class" in name:
             values.normal_(0, 0.1)
+        elif (
+            values.ndim == 4 and values.numel()
+        ):  # Larger than at first, so that positions differ in score.
+            torch.nn.init.kaiming_normal_(values)
     model.save_pretrained(folder)
     scaling = {"image_mean": MEAN.tolist(), "image_std": DEVIATION.tolist()}
     (folder / "preprocessor_config.json").write_text(json.dumps(scaling))
@@ -84,14 +90,14 @@ def test_boxes_equal_the_plain_models(job, tmp_path, family, precision, toleranc
     asked = settings("propose.input_size=128", "propose.floor=0").propose
     boxes = propose(asked, job, frames_of(tmp_path, pixels), weights_at(tmp_path / "model"))
     ours = np.column_stack([boxes.xyxy / [128, 96, 128, 96], boxes["score"]])
-    assert len(ours) == 9
+    assert len(ours) == len(expected)
     assert (np.diff(boxes["score"]) <= 0).all()
     errors = np.abs(ours[:, None] - expected).max(axis=2).min(axis=1)
-    # In bf16 a model that selects its queries may select a different one.
-    assert (errors.max() if precision == "fp32" else np.median(errors)) < tolerance
+    assert errors.max() < tolerance
 
 
-def test_a_backbone_given_as_the_detector_is_refused(demo, job, tmp_path):
+def test_a_backbone_given_as_the_detector_is_refused(job, tmp_path):
+    build_backbone(tmp_path / "backbone")
     frames = frames_of(tmp_path, np.zeros((40, 40, 3), np.uint8))
     with pytest.raises(UserError, match="cannot be loaded as a detector"):
-        propose(settings().propose, job, frames, weights_at(demo.data / "backbone"))
+        propose(settings().propose, job, frames, weights_at(tmp_path / "backbone"))

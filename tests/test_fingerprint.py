@@ -32,9 +32,9 @@ def package(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("file", "affected"),
     [
-        ("stages/detection/fuse.py", {"fuse"}),
+        ("stages/detection/validity.py", {"validity"}),
         ("models/crops.py", {"train_classifier", "classify"}),  # imported only inside functions
-        ("models/yolo.py", {"propose"}),
+        ("models/yolo.py", {"propose", "merge"}),
         ("eval/coco_kernels.py", {"score"}),
         ("cli/run.py", set()),
     ],

@@ -29,6 +29,7 @@ def make(tmp_path):
     ("words", "arguments"),
     [
         (["RECIPE=paper cpu", "SET=a=1 b=[x,y]"], ["paper", "cpu", "a=1", "b=[x,y]"]),
+        (["STUDY=a b.yaml", "RECIPE=cpu", "TRIALS=9"], ["a b.yaml", "cpu", "--trials=9"]),
         (["RECIPE=my recipe.yaml"], ["my recipe.yaml"]),
         (["DATA=o'clock é/$(x) `y`;.yaml"], ["--data=o'clock é/$(x) `y`;.yaml"]),
         (["RUN=last", "ARGS=--dry-run --json"], ["--run=last", "--dry-run", "--json"]),

@@ -75,5 +75,10 @@ def test_nms_equals_torchvisions_and_keeps_ids(seed):
         assert merged.id[merged.image == image].tolist() == expected.tolist()
 
 
+def test_a_box_that_rounds_to_no_width_is_dropped():
+    boxes = proposals([1, 1, 1.004, 5], [0, 0, 9, 9])
+    assert len(merge(settings().merge, blank_frames((9, 9)), boxes)) == 0
+
+
 def test_no_proposals():
     assert len(merge(settings().merge, blank_frames((9, 9)), proposals([], [0, 0, 9, 9]))) == 0

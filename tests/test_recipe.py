@@ -52,7 +52,7 @@ def test_cpu_changes_only_models_and_sizes():
 def test_recipes_overlay_left_to_right_and_pairs_come_last(tmp_path):
     (own := tmp_path / "own.yaml").write_text("classifier: {crop_size: 224}\nfuse.top_k: 7\n")
     assert flat("cpu", own)["classifier.crop_size"] == 224
-    assert flat(own, "cpu")["classifier.crop_size"] == 112
+    assert flat(own, "cpu")["classifier.crop_size"] == 84
     assert flat("fuse.top_k=9", own)["fuse.top_k"] == 9
 
 

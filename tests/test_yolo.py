@@ -91,7 +91,7 @@ def test_bf16_boxes_stay_within_a_pixel_far_from_the_origin(demo, job, tmp_path)
 
 def test_thousands_of_boxes_in_a_tile_empty_no_image(demo, job, tmp_path):
     frames = frames_of(tmp_path, *(scene((640, 640), seed) for seed in range(4)))
-    asked = settings("propose.floor=0", "propose.max_per_window=5000").propose
+    asked = settings("propose={floor: 0, window_nms_iou: 0.95, max_per_window: 5000}").propose
     boxes = propose(asked, job, frames, weights_at(demo.detector))
     assert np.bincount(boxes.image, minlength=4).min() > 1000
 

@@ -16,8 +16,12 @@ COMMANDS = {
     "run": ("run", "Run the stages that are out of date, score the views, write the submission."),
     "status": ("run", "Say which stages would run, and why."),
     "submit": ("submit", "Run, check, upload, and record the leaderboard score."),
+    "study": ("study", "Start or resume an Optuna study over recipe settings."),
     "score": ("files", "Score a file of predictions with the competition's metric."),
     "check": ("files", "List what Kaggle would refuse or silently drop in a submission."),
+    "data": ("data", "Download the competition's files and images."),
+    "audit": ("audit", "Set the sources of train, test and the views side by side."),
+    "views": ("views", "Build the external MBARI views."),
     "ui": ("ui", "Browse the runs in the MLflow UI."),
     "doctor": ("doctor", "Say what is missing on this machine, and how to mend it."),
 }

@@ -8,6 +8,7 @@ from rich.progress import (
     BarColumn,
     Progress,
     SpinnerColumn,
+    TaskID,
     TextColumn,
     TimeElapsedColumn,
     TimeRemainingColumn,
@@ -36,8 +37,9 @@ class Bars:
             redirect_stdout=False,
         )
         self._task = self._bar.add_task("starting", total=None, count="")
-        self._name = self._counted = ""
-        self._logged = time.monotonic()
+        self._trials: TaskID | None = None
+        self._name, self._counted = "", ("", 0)
+        self._logged: dict[TaskID, float] = {}
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -48,22 +50,37 @@ class Bars:
             self._bar.stop()
 
     def start(self, name: str) -> None:
-        self._name, self._counted = name, ""
+        self._name, self._counted = name, ("", 0)
         self._bar.remove_task(self._task)
         self._task = self._bar.add_task(name, total=None, count="")
 
     def progress(self, counted: str, done: int, total: int) -> None:
         count = f"{done:,} of {total:,} {counted}"
-        if counted != self._counted:
-            self._counted = counted
+        if (counted, total) != self._counted:
+            self._counted = counted, total
             self._bar.reset(self._task, total=total, completed=done, count=count)
-        self._bar.update(self._task, completed=done, count=count)
-        if self._bar.disable and time.monotonic() - self._logged > SECONDS_PER_LOG_LINE:
-            self._logged = time.monotonic()
-            seconds = self._bar.tasks[0].time_remaining
-            left = "" if seconds is None else f", {timedelta(seconds=seconds)} left"
-            err.print(f"  {self._name}: {count}{left}")
+        self._advance(self._task, self._name, count, done)
+
+    def trials(self, done: int, total: int) -> None:
+        """A second bar, which stays while the stages of each trial come and go."""
+        if self._trials is None:
+            self._trials = self._bar.add_task("study", total=total, completed=done, count="")
+        if self._name != "trial":
+            self.start("trial")
+        self._advance(self._trials, "study", f"{done:,} of {total:,} trials", done)
+
+    def say(self, message: str) -> None:
+        err.print(message)
 
     def finish(self, step: Step) -> None:
         took = "cached" if step.cached else f"{step.seconds:.1f} s"
         err.print(f"✓ {step.name:<17} {took}", style="dim" if step.cached else None)
+
+    def _advance(self, task: TaskID, name: str, count: str, done: int) -> None:
+        self._bar.update(task, completed=done, count=count)
+        now = time.monotonic()
+        if self._bar.disable and now - self._logged.setdefault(task, now) > SECONDS_PER_LOG_LINE:
+            self._logged[task] = now
+            seconds = next(each.time_remaining for each in self._bar.tasks if each.id == task)
+            left = "" if seconds is None else f", {timedelta(seconds=seconds)} left"
+            err.print(f"  {name}: {count}{left}")

@@ -76,4 +76,9 @@ def print_outcome(outcome: Outcome) -> None:
     for view, figures in outcome.views.items():
         if absent := figures["absent_classes"]:
             out.print(f"{view} has no boxes of, and so leaves out: {', '.join(absent)}.")
+        if view in outcome.tuned_on and "held_out_score" in figures:
+            out.print(
+                f"These settings were tuned on part of {view}, which flatters its mAP. Compare "
+                f"runs by {view}/held_out_score, here {figures['held_out_score']:.4f}."
+            )
     out.print(f"Run {outcome.run_id[:8]}: {outcome.name}\nSubmission: {outcome.submission}")

@@ -75,11 +75,9 @@ class Boxes:
         xywh = to_xywh(self.xyxy.clip(0, np.tile(sizes[self.image], 2)))
         return replace(self, xywh=xywh).take((xywh[:, 2:] > 0).all(axis=1))
 
-    def best_per_image(self, limit: int) -> Self:
-        """Each image's highest-scoring boxes, best first. Ties keep their order."""
-        order = np.lexsort((-self["score"], self.image))
-        rank = np.arange(len(self)) - np.searchsorted(self.image[order], self.image[order])
-        return self.take(order[rank < limit])
+    def best_first(self) -> Self:
+        """Sorted by image, and then by falling score. Ties keep their order."""
+        return self.take(np.lexsort((-self["score"], self.image)))
 
     def save(self, folder: Path, name: str = "boxes") -> None:
         sides = dict(zip(SIDES, self.xywh.T, strict=True))

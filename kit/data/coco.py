@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
@@ -89,9 +90,10 @@ class Coco:
 
     @property
     def groups(self) -> Array:
-        """[images] a number that frames of one dive or clip share."""
-        names = [image.source or f"image {image.id}" for image in self.images]
-        return np.unique(names, return_inverse=True)[1]
+        """[images] a hash that the frames of one dive or clip share, in any file."""
+        names = (image.source or image.file_name for image in self.images)
+        hashes = b"".join(blake2b(name.encode(), digest_size=8).digest() for name in names)
+        return np.frombuffer(hashes, "<i8")
 
     def in_categories(self, official: Mapping[int, str]) -> Self:
         """The same labels under the competition's category ids, matched by name."""

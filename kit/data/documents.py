@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.resolver import VersionedResolver
 
 from kit.errors import UserError, suggest
 
@@ -16,19 +17,39 @@ MOST_PROBLEMS = 5
 class Settings(BaseModel):
     """Values that a user types. An unknown key is an error."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class NumbersAsText(VersionedResolver):
+    """Leaves a number for its setting's type to read, so a name like 007 or 1234e5 survives."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)
+        as_text = str(tag).endswith((":int", ":float", ":timestamp"))
+        return self.DEFAULT_SCALAR_TAG if as_text else tag
 
 
 def parse_yaml(text: str | bytes, source: object) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver = NumbersAsText
     try:
-        return YAML(typ="safe", pure=True).load(text)
+        return yaml.load(text)
     except (YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or error
         raise UserError(f"{source}{where}: this is not valid YAML: {problem}") from None
+
+
+def find_yaml(name: str, folder: Path, kind: str) -> Path:
+    """A file shipped in `folder`, by its name, or the user's own, by its path."""
+    shipped = {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    path = shipped.get(name, Path(name).expanduser())
+    if not path.is_file():
+        raise UserError(
+            f"{name} is not a {kind} file or a shipped {kind}. {suggest(name, shipped)}"
+        )
+    return path
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

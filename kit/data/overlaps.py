@@ -1,4 +1,4 @@
-"""Overlaps between boxes, compiled."""
+"""Compiled loops over the boxes of each image."""
 
 import numpy as np
 from numba import njit
@@ -49,3 +49,21 @@ def nearest(
             if shared > overlap[row]:
                 best[row], overlap[row] = other, shared
     return best, overlap
+
+
+@njit(cache=True)
+def among_best(image: Array, score: Array, limit: int) -> Array:
+    """A mask of each image's `limit` best rows. Rows come by image; of tied rows the first win."""
+    kept = np.ones(len(image), np.bool_)
+    first = 0
+    for last in range(1, len(image) + 1):
+        if last == len(image) or image[last] != image[first]:
+            if last - first > limit:
+                own = score[first:last]
+                lowest = np.partition(own, len(own) - limit)[len(own) - limit]
+                room = limit - (own > lowest).sum()
+                for row in range(first, last):
+                    room -= score[row] == lowest
+                    kept[row] = score[row] > lowest or (score[row] == lowest and room >= 0)
+            first = last
+    return kept

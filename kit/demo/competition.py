@@ -10,7 +10,7 @@ from kit.demo.scenes import SPECIES, draw_scene
 
 SIZE = (256, 192)
 RADII = (8, 22)
-FRAMES_PER_DIVE = 5
+FRAMES_PER_DIVE = 2
 TRAIN_WATER, TEST_WATER = 0.6, 0.55
 LABELLED_IN_TRAINING = 0.65
 COMPETITION = """\

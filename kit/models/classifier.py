@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,18 @@ from kit.models.settings import Lora
 from kit.models.training import restore
 from kit.runtime.machine import Hardware
 from kit.runtime.outputs import Arrays
+
+
+class CpuDropout(nn.Dropout):
+    """Takes four decisions from each random number. torch draws one per value, on one thread."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training:
+            return values
+        bits = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: values.numel()].view(values.shape)
+        kept = draws >= int(self.p * 2**16) - 2**15
+        return values * kept.to(values.dtype).div_(1 - self.p)
 
 
 class Classifier(nn.Module):
@@ -47,6 +60,9 @@ class Classifier(nn.Module):
         )
         self.normalise = Normalise(backbone)
         self.backbone = get_peft_model(model, config)
+        for name, _ in list(self.named_modules()):
+            if name.endswith("lora_dropout.default") and lora.dropout and hardware.device == "cpu":
+                self.set_submodule(name, CpuDropout(lora.dropout))
         self.width: int = model.config.hidden_size
         self.head = InFp32(nn.Linear(self.width, classes), hardware)
         self.to(hardware.device)
@@ -66,6 +82,7 @@ class Classifier(nn.Module):
         return self.head(embeddings), embeddings
 
 
+@lru_cache(maxsize=1)  # A study asks for the same one in every trial.
 def load_classifier(trained: Arrays, backbone: Weights, hardware: Hardware) -> Classifier:
     """A trained classifier for inference, with its adapters merged into the backbone."""
     if trained.facts["backbone_digest"] != backbone.digest:

@@ -1,7 +1,7 @@
 """Pretrained weights, from a local path or from the Hugging Face hub."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kit.errors import UserError
@@ -18,7 +18,7 @@ class Weights:
 
     name: str
     path: Path
-    files: dict[str, str]  # path: SHA-256
+    files: dict[str, str] = field(hash=False)  # path: SHA-256
 
     @property
     def digest(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from kit.runtime.machine import Hardware
 MOST_WAITING_BATCHES = 4
 
 
+@lru_cache(maxsize=1)  # A study asks for the same one in every trial.
 def load_detector(weights: Weights, settings: DetectorSettings, hardware: Hardware) -> Detector:
     return (Yolo if weights.path.is_file() else Detr)(weights, settings, hardware)
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from kit.data.boxes import Boxes
+from kit.data.frames import Frames
 from kit.models.hub import Weights
 from kit.pipelines.inputs import Inputs
 from kit.pipelines.recipe import Recipe
@@ -60,10 +62,7 @@ def train(flow: Flow, recipe: Recipe, data: Inputs, models: Models) -> Models:
     return Models(models.detector, backbone, trained)
 
 
-def predict(
-    flow: Flow, recipe: Recipe, data: Inputs, models: Models
-) -> tuple[Value[Scores], Value[Submission]]:
-    frames = data.frames
+def predict(flow: Flow, recipe: Recipe, frames: Value[Frames], models: Models) -> Value[Boxes]:
     raw = flow.run("propose", propose, recipe.propose, frames=frames, detector=models.detector)
     proposals = flow.run("merge", merge, recipe.merge, frames=frames, proposals=raw)
     crops = flow.run(
@@ -79,8 +78,13 @@ def predict(
     if recipe.fuse.weights.validity:
         head = models.trained["validity"]
         signals["validity"] = flow.run("validity", validity, crops=crops, head=head)
-    predictions = flow.run("fuse", fuse, recipe.fuse, proposals=proposals, crops=crops, **signals)
+    return flow.run("fuse", fuse, recipe.fuse, proposals=proposals, crops=crops, **signals)
+
+
+def conclude(
+    flow: Flow, data: Inputs, ranked: Value[Boxes]
+) -> tuple[Value[Scores], Value[Submission]]:
     return (
-        flow.run("score", score, views=data.views, proposals=proposals, predictions=predictions),
-        flow.run("export", export, test=data.test, predictions=predictions),
+        flow.run("score", score, views=data.views, ranked=ranked),
+        flow.run("export", export, test=data.test, ranked=ranked),
     )

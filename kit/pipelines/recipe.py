@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from ruamel.yaml import YAML
 
-from kit.data.documents import Settings, parse_yaml, read_yaml, validate
-from kit.errors import UserError, suggest
+from kit.data.documents import Settings, find_yaml, flatten, parse_yaml, read_yaml, validate
+from kit.errors import UserError
 from kit.stages.detection.classify import ClassifySettings
 from kit.stages.detection.fuse import FuseSettings
 from kit.stages.detection.merge import MergeSettings
@@ -32,10 +32,15 @@ class Recipe(Settings):
     validity: ValiditySettings
     fuse: FuseSettings
     from_run: str | None  # a run whose trained models are used in place of training
+    tuned_on: list[str]  # views whose tuning part chose these settings; a study fills it in
 
     def changed(self, changes: Mapping[str, Any], source: object = "recipe") -> Self:
         """A copy with other values, given as nested mappings or under dotted keys."""
         return validate(type(self), overlay(self.model_dump(), changes), source)
+
+    def changed_value(self, key: str, value: Any, source: object) -> Any:
+        """A value as the setting under a dotted key reads it."""
+        return flatten(self.changed({key: value}, source))[key]
 
     def to_yaml(self) -> str:
         text, yaml = StringIO(), YAML()
@@ -57,9 +62,10 @@ def load_recipe(words: Sequence[str]) -> Request:
     """From `paper`, through the named recipes from left to right, to the `key=value` pairs."""
     names = [word for word in words if "=" not in word or Path(word).is_file()]
     pairs = [word for word in words if word not in names]
-    recipe = validate(Recipe, read_yaml(_find(BASE)), BASE)
+    recipe = validate(Recipe, read_yaml(find_yaml(BASE, SHIPPED, "recipe")), BASE)
     for name in names:
-        recipe = recipe.changed(read_yaml(_find(name)), name)
+        path = find_yaml(name, SHIPPED, "recipe")
+        recipe = recipe.changed(read_yaml(path), name)
     overrides = dict(map(_parse_pair, pairs))
     title = " ".join([*([Path(name).stem for name in names] or [BASE]), *pairs])
     return Request(title, recipe.changed(overrides, "key=value"), overrides)
@@ -75,18 +81,7 @@ def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
     return merged
 
 
-def _find(name: str) -> Path:
-    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
-    path = shipped.get(name, Path(name).expanduser())
-    if not path.is_file():
-        raise UserError(
-            f"{name} is not a recipe file or a shipped recipe. {suggest(name, shipped)}"
-        )
-    return path
-
-
 def _parse_pair(pair: str) -> tuple[str, Any]:
-    """A value stays text until its setting's type reads it, so a run id like 1234e5 survives."""
     key, _, text = (part.strip() for part in pair.partition("="))
     if not text:
         raise UserError(f"{pair} gives no value. Write {key}=VALUE, with no spaces around the =.")

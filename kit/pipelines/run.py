@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from kit.data.competition import Competition
 from kit.data.documents import flatten
-from kit.pipelines.detection import Models, predict, train
+from kit.pipelines.detection import Models, conclude, predict, train
 from kit.pipelines.inputs import read_inputs, read_weights, truth_digest
 from kit.pipelines.recipe import Request
 from kit.pipelines.trained import RECIPE_FILE, keep_models, reuse_models
@@ -41,6 +41,7 @@ class Outcome:
     submission: Path
     views: dict[str, dict[str, Any]]
     steps: list[Step]
+    tuned_on: list[str]
 
 
 def run_pipeline(
@@ -59,14 +60,15 @@ def run_pipeline(
         tracker.client.log_text(run_id, request.recipe.to_yaml(), RECIPE_FILE)
         flow = Execution(machine, cache, partial(nested_run, tracker, run_id, display))
         models = train(flow, request.recipe, data, models)
-        keep_models(tracker, run_id, models)
-        scores, submission = predict(flow, request.recipe, data, models)
+        keep_models(tracker, run_id, models.trained)
+        ranked = predict(flow, request.recipe, data.frames, models)
+        scores, submission = conclude(flow, data, ranked)
         views = scores.get().figures
         tracker.log(run_id, metrics=view_metrics(views))
         tracker.client.log_artifacts(run_id, str(scores.folder), "views")
         tracker.client.log_artifacts(run_id, str(submission.folder))
     path = tracker.artifact(run_id, tracking.SUBMISSION_FILE)
-    return Outcome(run_id, name, path, views, flow.steps)
+    return Outcome(run_id, name, path, views, flow.steps, request.recipe.tuned_on)
 
 
 def plan_pipeline(request: Request, competition: Competition, machine: Machine) -> list[Verdict]:
@@ -74,7 +76,8 @@ def plan_pipeline(request: Request, competition: Competition, machine: Machine) 
     data = read_inputs(competition, cache.digests)
     request, models = load_models(request, competition, cache, download=False)
     flow = Plan(machine, cache, request.recipe)
-    predict(flow, request.recipe, data, train(flow, request.recipe, data, models))
+    models = train(flow, request.recipe, data, models)
+    conclude(flow, data, predict(flow, request.recipe, data.frames, models))
     return flow.verdicts
 
 

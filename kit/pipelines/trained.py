@@ -1,13 +1,13 @@
 """Trained models as artifacts of their runs, and `from_run`, which uses them again."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 
 from kit.data.competition import Competition
 from kit.data.documents import read_yaml
 from kit.errors import UserError, some
-from kit.pipelines.detection import Models
-from kit.pipelines.recipe import Request
+from kit.pipelines.recipe import Recipe, Request
 from kit.runtime.cache import Cache
 from kit.runtime.digests import digest
 from kit.runtime.flow import Value
@@ -21,9 +21,9 @@ CONTENT = "kit.model_digest.{}"  # on the run that holds them
 SECTIONS = {"classifier": ["train_propose", "train_merge", "classifier"], "validity": ["validity"]}
 
 
-def keep_models(tracker: Tracker, run_id: str, models: Models) -> None:
+def keep_models(tracker: Tracker, run_id: str, trained: Mapping[str, Value[Arrays]]) -> None:
     """Store each model once. Later runs that use it point to the first."""
-    for name, model in models.trained.items():
+    for name, model in trained.items():
         content = {CONTENT.format(name): str(model.digest)}
         if holder := next(tracker.search(content), None):
             tracker.log(run_id, tags={HOLDER.format(name): holder.info.run_id})
@@ -32,21 +32,33 @@ def keep_models(tracker: Tracker, run_id: str, models: Models) -> None:
             tracker.log(run_id, tags={HOLDER.format(name): run_id, **content})
 
 
-def reuse_models(
-    tracker: Tracker, store: Cache, request: Request, competition: Competition
-) -> tuple[Request, dict[str, Value[Arrays]]]:
-    """The models of `from_run`, and the request with the settings that they were trained with."""
-    run = tracker.find(str(request.recipe.from_run))
-    about = f"run {run.info.run_id[:8]}"
+def kept_models(tracker: Tracker, store: Cache, run_id: str) -> dict[str, Value[Arrays]]:
+    tags, about = tracker.client.get_run(run_id).data.tags, f"run {run_id[:8]}"
     trained = {}
     for name in SECTIONS:
-        if holder := run.data.tags.get(HOLDER.format(name)):
+        if holder := tags.get(HOLDER.format(name)):
             folder = tracker.artifact(holder, f"models/{name}")
             content = digest(store.contents(folder))
             if content != tracker.client.get_run(holder).data.tags[CONTENT.format(name)]:
                 raise UserError(f"The {name} of {about} is missing or damaged in {folder}.")
             load = cache(partial(Arrays.load, folder))
             trained[name] = Value(load, content, f"the {name} of {about}", folder=folder)
+    return trained
+
+
+def trains_alike(name: str, one: Recipe, other: Recipe) -> bool:
+    """Whether two recipes train the same model. The validity head builds on the classifier."""
+    sections = [*SECTIONS["classifier"], *SECTIONS[name], *([] if one.from_run else ["detector"])]
+    return all(getattr(one, section) == getattr(other, section) for section in sections)
+
+
+def reuse_models(
+    tracker: Tracker, store: Cache, request: Request, competition: Competition
+) -> tuple[Request, dict[str, Value[Arrays]]]:
+    """The models of `from_run`, and the request with the settings that they were trained with."""
+    run = tracker.find(str(request.recipe.from_run))
+    about = f"run {run.info.run_id[:8]}"
+    trained = kept_models(tracker, store, run.info.run_id)
     if "classifier" not in trained:
         raise UserError(f"from_run: {about} has no trained classifier.")
     if not set(trained["classifier"].get().facts["categories"]) <= competition.categories.keys():

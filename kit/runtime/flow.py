@@ -1,4 +1,4 @@
-"""How a pipeline calls its stages. The same pipeline function is run, or only planned."""
+"""How a pipeline calls its stages. One pipeline function serves runs, plans and trials."""
 
 import time
 from abc import ABC, abstractmethod
@@ -74,6 +74,29 @@ class Flow(ABC):
             **self._environment(stage),
         }
 
+    def _compute(
+        self,
+        stage: Callable[..., Made],
+        settings: BaseModel | None,
+        inputs: Mapping[str, Value],
+        work: Path,
+        step: "Step",
+    ) -> Made:
+        arguments: dict[str, Any] = {name: value.get() for name, value in inputs.items()}
+        if settings is not None:
+            arguments["settings"] = settings
+        if _takes_job(stage):
+            import_models()
+            environment = self._environment(stage)
+            arguments["job"] = Job(
+                self.machine.hardware,
+                work,
+                lambda **depends_on: self.cache.items(stage.__name__, [environment, depends_on]),
+                step.progress,
+                step.measure,
+            )
+        return stage(**arguments)
+
     def _stored(self, name: str, stage: Callable[..., Made], entry: Entry) -> Value[Made]:
         folder = self.cache.output(name, entry.ingredients)
         load = cache(lambda: stage.__annotations__["return"].load(folder))
@@ -117,30 +140,15 @@ class Execution(Flow):
             entry = self.cache.find(name, ingredients)
             step.cached = entry is not None
             if entry is None:
-                arguments: dict[str, Any] = {key: value.get() for key, value in inputs.items()}
                 with self.cache.work(name, ingredients) as work:
-                    if settings is not None:
-                        arguments["settings"] = settings
-                    if _takes_job(stage):
-                        arguments["job"] = self._job(stage, work, step)
-                    entry = self.cache.commit(name, ingredients, stage(**arguments), step.run_id)
+                    output = self._compute(stage, settings, inputs, work, step)
+                    entry = self.cache.commit(name, ingredients, output, step.run_id)
                 for value in inputs.values():
                     if value.files and value.digest:
                         self.cache.remember_files(value.digest, value.files)
             step.seconds, step.made_by = time.perf_counter() - started, entry.made_by
         self.steps.append(step)
         return self._stored(name, stage, entry)
-
-    def _job(self, stage: Callable[..., Made], work: Path, step: Step) -> Job:
-        import_models()
-        environment = self._environment(stage)
-        return Job(
-            self.machine.hardware,
-            work,
-            lambda **depends_on: self.cache.items(stage.__name__, [environment, depends_on]),
-            step.progress,
-            step.measure,
-        )
 
 
 def _takes_job(stage: Callable[..., Made]) -> bool:

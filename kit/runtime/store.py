@@ -3,7 +3,8 @@
 import logging
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,10 +50,16 @@ def connect() -> "MlflowClient":
     return client
 
 
+@contextmanager
+def transaction() -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(folder() / "mlflow.db", timeout=60)) as database, database:
+        yield database
+
+
 def _follow_move() -> None:
     """Point artifacts at this folder if the workspace has been moved or copied."""
     here = artifact_root() + "/"
-    with closing(sqlite3.connect(folder() / "mlflow.db", timeout=60)) as database, database:
+    with transaction() as database:
         locations = database.execute(
             "SELECT artifact_location FROM experiments JOIN experiment_tags USING (experiment_id) "
             "WHERE key = 'kit.competition'"

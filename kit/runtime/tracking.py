@@ -4,7 +4,7 @@ import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlparse
@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 # Tags of a pipeline run.
-KIND = "kit.kind"  # "pipeline", or "stage" on the runs nested under it
+KIND = "kit.kind"  # "pipeline" or "study", and "stage" or "trial" on the runs nested under them
 COMPETITION = "kit.competition"
 TEST_SET = "kit.test_set"  # Competition.identity when the run was made
 SLUG = "kit.slug"  # absent if the competition had none
 
+PARENT = "mlflow.parentRunId"
 SUBMISSION_FILE = "submission.csv"
 SHORTEST_PREFIX = 4
 
@@ -38,16 +39,22 @@ class Tracker:
             self.experiment_id = self._experiment()
             self._close_killed()
 
+    def create(self, name: str, tags: Mapping[str, str], parent: str | None = None) -> str:
+        nesting = {PARENT: parent} if parent else {}
+        run = self.client.create_run(self.experiment_id, tags={**tags, **nesting}, run_name=name)
+        return run.info.run_id
+
+    def run(
+        self, name: str, tags: Mapping[str, str], parent: str | None = None
+    ) -> AbstractContextManager[str]:
+        return self.attend(self.create(name, tags, parent))
+
     @contextmanager
-    def run(self, name: str, tags: Mapping[str, str], parent: str | None = None) -> Iterator[str]:
-        """A new run's id. The run ends as finished, failed or killed with the block."""
-        nesting = {"mlflow.parentRunId": parent} if parent else {}
-        run_id = self.client.create_run(
-            self.experiment_id, tags={**tags, **nesting}, run_name=name
-        ).info.run_id
-        status = "FAILED"
-        with FileLock(self._live / f"{run_id}.lock"):
-            (self._live / f"{run_id}.run").touch()
+    def attend(self, run_id: str) -> Iterator[str]:
+        """The run ends as finished, failed or killed with the block, or with this process."""
+        marker, status = self._live / f"{run_id}-{uuid.uuid4().hex}.run", "FAILED"
+        with FileLock(marker.with_suffix(".lock")):
+            marker.touch()
             try:
                 yield run_id
                 status = "FINISHED"
@@ -55,7 +62,8 @@ class Tracker:
                 status = "KILLED"
                 raise
             finally:
-                self._close(run_id, status)
+                self.client.set_terminated(run_id, status)
+                _remove(marker)
 
     def log(
         self,
@@ -144,12 +152,15 @@ class Tracker:
         for marker in self._live.glob("*.run"):
             try:
                 with FileLock(marker.with_suffix(".lock"), blocking=False):
-                    if marker.exists():
-                        self._close(marker.stem, "KILLED")
+                    run_id = marker.stem.partition("-")[0]
+                    if self.client.get_run(run_id).info.status == "RUNNING":
+                        self.client.set_terminated(run_id, "KILLED")
+                    _remove(marker)
             except (Timeout, MlflowException):  # Alive, or in another store.
                 continue
 
-    def _close(self, run_id: str, status: str) -> None:
-        self.client.set_terminated(run_id, status)
-        for suffix in ("run", "lock"):
-            (self._live / f"{run_id}.{suffix}").unlink(missing_ok=True)
+
+def _remove(marker: Path) -> None:
+    marker.unlink(missing_ok=True)
+    with suppress(OSError):  # Windows keeps a held lock's file.
+        marker.with_suffix(".lock").unlink()

@@ -6,6 +6,6 @@ train_propose: {input_size: 320}
 
 classifier:
   backbone: facebook/dinov2-small
-  crop_size: 112
+  crop_size: 84
   lora:
     modules: [q_proj, k_proj, v_proj, o_proj, fc1, fc2]

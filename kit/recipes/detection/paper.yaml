@@ -61,3 +61,4 @@ fuse:
   top_k: 100
 
 from_run: null
+tuned_on: []

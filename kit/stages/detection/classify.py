@@ -25,7 +25,10 @@ def classify(
     classifier: Arrays,
     backbone: Weights,
 ) -> Arrays:
-    """Row for row with `boxes`: `logits` [N, classes] and `embeddings` [N, width]."""
+    """Row for row with `boxes`: each one's likeliest `category` and its `confidence`.
+
+    Also `embeddings` [N, width], and `logits` [N, classes] over `categories` [classes].
+    """
     context = settings.context or classifier.facts["context"]
     keys = item_keys(frames.keys[boxes.image], boxes.xyxy)
     identity = digest(classifier.facts, *(classifier[name] for name in sorted(classifier.arrays)))
@@ -46,4 +49,9 @@ def classify(
             logits=np.empty((0, len(categories)), np.float32),
             embeddings=np.empty((0, classifier.facts["width"]), np.float16),
         )
-    return Arrays(stored | {"categories": categories})
+    logits = stored["logits"].astype(np.float64)
+    confidence = 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)
+    category = categories[logits.argmax(axis=1)]
+    return Arrays(
+        stored | {"categories": categories, "category": category, "confidence": confidence}
+    )

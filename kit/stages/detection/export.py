@@ -9,6 +9,7 @@ from typing import Self
 
 from kit.data.boxes import Boxes
 from kit.data.targets import Target
+from kit.stages.detection.fuse import predictions_on
 from kit.submit.file import write_submission
 
 SUBMISSION = "submission.csv"
@@ -26,5 +27,6 @@ class Submission:
         return cls(partial(copyfile, folder / SUBMISSION))
 
 
-def export(test: Target, predictions: Boxes) -> Submission:
-    return Submission(lambda path: write_submission(path, predictions.on(test.frames), test.coco))
+def export(test: Target, ranked: Boxes) -> Submission:
+    predictions = predictions_on(test.frames, ranked)
+    return Submission(lambda path: write_submission(path, predictions, test.coco))

@@ -1,17 +1,13 @@
 """One label and one score per box: a weighted geometric mean of its signals."""
 
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
-from kit.data.boxes import Boxes
+from kit.data.boxes import Array, Boxes
 from kit.data.documents import Settings
 from kit.runtime.outputs import Arrays
-
-# Hundredths of a pixel keep the submission short. Views are scored on the same rounded boxes.
-DECIMALS = 2
 
 
 class FusionWeights(Settings):
@@ -32,17 +28,28 @@ class FuseSettings(Settings):
 
 
 def fuse(settings: FuseSettings, proposals: Boxes, crops: Arrays, **more: Arrays) -> Boxes:
-    """Each of `more` holds a probability per box under its own name, which is also its weight's."""
-    logits = crops["logits"].astype(np.float64)
+    """The proposals, row for row, with `category`, `score`, `kept` and each signal.
+
+    Each of `more` holds a probability per box under its own name, which is also its weight's.
+    No row moves, so a study can score many weights against overlaps that it found once.
+    """
+    from kit.data.overlaps import among_best
+
     signals = {
-        "detector": proposals["score"].astype(np.float64),
-        "classifier": 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1),
+        "detector": proposals["score"],
+        "classifier": crops["confidence"],
         **{name: arrays[name] for name, arrays in more.items()},
     }
     weights = {name: weight for name, weight in settings.weights if weight}
-    total = sum(weights.values())
-    score = np.prod([signals[name] ** (weight / total) for name, weight in weights.items()], axis=0)
-    category = crops["categories"][logits.argmax(axis=1)]
-    boxes = replace(proposals, xywh=proposals.xywh.round(DECIMALS))
-    boxes = boxes.with_columns(score=score, category=category, **signals)
-    return boxes.take((boxes.xywh[:, 2:] > 0).all(axis=1)).best_per_image(settings.top_k)
+    logarithm = np.zeros(len(proposals))
+    with np.errstate(divide="ignore"):
+        for name, weight in weights.items():
+            logarithm += np.log(signals[name], dtype=np.float64) * (weight / sum(weights.values()))
+    score = np.exp(logarithm)
+    kept = among_best(proposals.image, score, settings.top_k)
+    return proposals.with_columns(category=crops["category"], score=score, kept=kept, **signals)
+
+
+def predictions_on(frames: Array, ranked: Boxes) -> Boxes:
+    """The kept boxes of some frames, each frame's best first."""
+    return ranked.take(ranked["kept"]).best_first().on(frames)

@@ -1,5 +1,7 @@
 """One set of proposals per frame: the edge filter, then greedy NMS."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
@@ -8,6 +10,9 @@ from kit.data.documents import Settings
 from kit.data.frames import Frames
 from kit.models.settings import Fraction
 from kit.stages.detection.propose import WINDOW
+
+# Hundredths of a pixel keep the submission short. Views are scored on the same rounded boxes.
+DECIMALS = 2
 
 
 class MergeSettings(Settings):
@@ -24,7 +29,6 @@ def merge(settings: MergeSettings, frames: Frames, proposals: Boxes) -> Boxes:
         inner = window != np.hstack([0 * frames.sizes, frames.sizes])[proposals.image]
         cut = (inner & (np.abs(proposals.xyxy - window) <= settings.edge)).any(axis=1)
         proposals = proposals.take(~cut)
-    ranked = proposals.best_per_image(len(proposals))
-    return ranked.take(
-        suppress(ranked.image, ranked.xyxy, settings.nms_iou, settings.max_per_image)
-    )
+    boxes = replace(proposals, xywh=proposals.xywh.round(DECIMALS))
+    boxes = boxes.take((boxes.xywh[:, 2:] > 0).all(axis=1)).best_first()
+    return boxes.take(suppress(boxes.image, boxes.xyxy, settings.nms_iou, settings.max_per_image))

@@ -26,12 +26,12 @@ def propose(settings: ProposeSettings, job: Job, frames: Frames, detector: Weigh
     image = np.repeat(np.arange(len(frames)), [len(layout) for layout in layouts])
     windows = np.concatenate(layouts)
     keys = item_keys(frames.keys[image], windows)
-    shared = settings.model_dump(include=set(DetectorSettings.model_fields))
-    with job.items(detector=detector.digest, **shared) as store:
+    shared = DetectorSettings(**settings.model_dump(exclude={"tile", "overlap"}))
+    with job.items(detector=detector.digest, **shared.model_dump()) as store:
         if len(new := store.missing(keys)):
             from kit.models.windows import detect_windows, load_detector
 
-            model, done = load_detector(detector, settings, job.hardware), 0
+            model, done = load_detector(detector, shared, job.hardware), 0
             job.progress("windows", done, len(new))
             for rows, counts, boxes in detect_windows(
                 model, frames, image[new], windows[new], job.hardware

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from kit.data.boxes import Boxes
 from kit.data.coco import Coco
-from kit.data.targets import Target
+from kit.data.targets import Target, held_out
+from kit.stages.detection.fuse import predictions_on
 
 FIGURES = "figures.json"
 
@@ -30,20 +31,23 @@ class Scores:
         return cls(figures, {view: Boxes.load(folder, view) for view in figures})
 
 
-def score(views: dict[str, Target], proposals: Boxes, predictions: Boxes) -> Scores:
+def score(views: dict[str, Target], ranked: Boxes) -> Scores:
     from kit.eval.average_precision import class_agnostic, evaluate
 
     scores = Scores({}, {})
-    for name, view in views.items():
-        found = predictions.on(view.frames)
-        alone = evaluate(
-            class_agnostic(view.coco.labels), class_agnostic(proposals.on(view.frames))
-        )
+    for (name, view), held in zip(views.items(), held_out(views).values(), strict=True):
+        truth, found = view.coco.labels, predictions_on(view.frames, ranked)
+        proposals = ranked.with_columns(score=ranked["detector"]).on(view.frames)
+        alone = evaluate(class_agnostic(truth), class_agnostic(proposals))
         scores.figures[name] = figures_of(view.coco, found) | {
             "detector_mAP": alone.score,
             "detector_AP50": alone.ap50,
             "detector_AR100": alone.ar100,
         }
+        for part, mask in {"tuning_score": ~held, "held_out_score": held}.items():
+            if mask[truth.image].any():
+                own = (boxes.take(mask[boxes.image]) for boxes in (truth, found))
+                scores.figures[name][part] = evaluate(*own).score
         scores.predictions[name] = found.with_columns(image_id=view.coco.image_ids[found.image])
     return scores
 

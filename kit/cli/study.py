@@ -1,0 +1,115 @@
+"""`kit study`."""
+
+import os
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from kit.cli.console import err, out, print_json, print_table
+from kit.cli.options import Data, Json, Where, Words
+from kit.cli.progress import Bars
+from kit.cli.run import opened
+from kit.data.competition import DEFAULT
+from kit.eval.difference import FEWEST_GROUPS
+from kit.pipelines.recipe import load_recipe
+from kit.runtime.machine import Machine
+from kit.tuning.report import Report
+from kit.tuning.space import load_space
+from kit.tuning.study import run_study
+
+MOST_ERRORS = 3
+VERDICTS = {
+    "better": "The winner is better than the starting recipe.",
+    "worse": "The winner is worse than the starting recipe. Keep the starting recipe.",
+    "within noise": "That is within noise: the winner may be no better than the starting recipe.",
+    "too few groups": f"It takes {FEWEST_GROUPS} groups to tell a gain from noise.",
+}
+
+
+def study(
+    name: Annotated[
+        str,
+        Parameter(
+            name="STUDY", help="fusion, overlap, context, context-retrain, joint, or a YAML file."
+        ),
+    ],
+    /,
+    *words: Words,
+    data: Data = DEFAULT,
+    trials: Annotated[
+        int | None,
+        Parameter(help="Stop when the study has this many.", validator=validators.Number(gte=1)),
+    ] = None,
+    json: Json = False,
+    machine: Where = None,
+) -> None:
+    request, machine = load_recipe(words), machine or Machine()
+    space = load_space(name, request.recipe)
+    with Bars() as bars:
+        competition = opened(data, machine, bars)
+        report = run_study(space, request, competition, machine, bars, trials)
+    for error, count in Counter(report.errors).most_common(MOST_ERRORS):
+        err.print(f"{count} failed: {error}")
+    if json:
+        print_json(_document(report))
+    else:
+        _print(report, data)
+
+
+def _document(report: Report) -> dict[str, Any]:
+    tuned, held = f"{report.view}/tuning_score", f"{report.view}/held_out_score"
+    return {
+        "trials": len(report.trials),
+        "best": report.winner.settings,
+        "tuned_score": report.winner.metrics[tuned],
+        "held_out_score": report.winner.metrics[held],
+        "recipe": str(report.recipe),
+        "run_id": report.run_id,
+        "view": report.view,
+        "pruned": report.pruned,
+        "failed": len(report.errors),
+        "start": {
+            "settings": report.start.settings,
+            "tuned_score": report.start.metrics[tuned],
+            "held_out_score": report.start.metrics[held],
+        },
+        "gain": report.difference.gain,
+        "margin": report.difference.margin,
+        "verdict": report.difference.verdict,
+    }
+
+
+def _print(report: Report, data: str) -> None:
+    start, winner, difference = report.start, report.winner, report.difference
+    rows: list[list[object]] = [
+        [key, _setting(start.settings[key]), _setting(value)]
+        for key, value in winner.settings.items()
+    ]
+    for key in sorted(winner.metrics, key=lambda key: not key.startswith(f"{report.view}/")):
+        view, _, figure = key.partition("/")
+        part, _, figure = figure.rpartition("_")
+        figure = {"score": "mAP", "AR100": "AR@100"}[figure]
+        label = f"{view} {figure}, {part.replace('_', '-')} part"
+        rows.append([label, start.metrics[key], winner.metrics[key]])
+    print_table(["", "Start", "Winner"], rows)
+    out.print(
+        f"\n{len(report.trials):,} trials: {report.pruned} pruned, {len(report.errors)} failed."
+    )
+    if winner.settings == start.settings:
+        out.print("No trial beat the starting recipe.")
+    else:
+        margin = "" if difference.margin is None else f" ± {difference.margin:.4f} (95%)"
+        out.print(
+            f"Gain on the {report.held_out_groups} held-out groups of {report.view}: "
+            f"{difference.gain:+.4f}{margin}.\n{VERDICTS[difference.verdict]}"
+        )
+    recipe = Path(os.path.relpath(report.recipe))
+    command = ["kit", "submit", str(recipe), *(["--data", data] if data != DEFAULT else [])]
+    out.print(f"Plots: {recipe.parent / 'plots'}\nTo send the winner: {shlex.join(command)}")
+
+
+def _setting(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else "null" if value is None else str(value)

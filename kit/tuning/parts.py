@@ -1,0 +1,76 @@
+"""The parts of the views that a study tunes on and reports on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kit.data.boxes import Array, Boxes
+from kit.data.targets import Target, held_out
+from kit.errors import UserError
+from kit.eval.average_precision import Figures, Scorer
+from kit.pipelines.inputs import Inputs, frames_value
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """Some of one view's images. `frames` are their positions among the part's frames."""
+
+    truth: Boxes
+    groups: Array
+    frames: Array
+
+
+class Part:
+    """The frames that a trial predicts on, and each view's truth on them."""
+
+    def __init__(self, data: Inputs, masks: dict[str, Array]) -> None:
+        views = data.views.get()
+        rows = {name: np.flatnonzero(mask) for name, mask in masks.items()}
+        used = np.unique(np.concatenate([views[name].frames[own] for name, own in rows.items()]))
+        self.frames = frames_value(data.frames.get().take(used), "part of the views")
+        slices = {name: _slice(views[name], own, used) for name, own in rows.items()}
+        self.views = {name: own for name, own in slices.items() if not own.truth["crowd"].all()}
+        self._candidates: Boxes | None = None
+        self._scorers: dict[str, tuple[Array, Scorer]] = {}
+
+    def score(self, ranked: Boxes) -> dict[str, Figures]:
+        """Overlaps are found again only if the boxes or their labels are new."""
+        last = self._candidates
+        if (
+            last is None
+            or last.xywh is not ranked.xywh
+            or last["category"] is not ranked["category"]
+        ):
+            self._candidates = ranked
+            numbered = Boxes.of(ranked.image, ranked.xywh, category=ranked["category"])
+            for name, view in self.views.items():
+                own = numbered.on(view.frames)
+                self._scorers[name] = own.id, Scorer(view.truth, own)
+        return {
+            name: scorer(ranked["score"].take(rows), ranked["kept"].take(rows))
+            for name, (rows, scorer) in self._scorers.items()
+        }
+
+
+def split_views(data: Inputs, view: str, shares: tuple[float, ...]) -> tuple[list[Part], Part]:
+    """Growing shares of the groups to tune on, and the held-out part.
+
+    The last share is the whole tuning part of every view. The others cover only `view`.
+    """
+    held = held_out(data.views.get())
+    whole, untouched = Part(data, {name: ~mask for name, mask in held.items()}), Part(data, held)
+    if view not in whole.views or view not in untouched.views:
+        raise UserError(
+            f"The view {view} has too few labelled dives or groups to tune on some and report on "
+            "the others. Give its images more `group` values, or use a larger view."
+        )
+    groups, tuned = data.views.get()[view].coco.groups, whole.views[view]
+    labelled = np.unique(tuned.groups[tuned.truth.image[~tuned.truth["crowd"]]])
+    counts = sorted({round(share * len(labelled)) for share in shares} - {0, len(labelled)})
+    early = [Part(data, {view: np.isin(groups, labelled[:n]) & ~held[view]}) for n in counts]
+    return [*early, whole], untouched
+
+
+def _slice(view: Target, rows: Array, used: Array) -> Slice:
+    positions = np.searchsorted(used, view.frames[rows])
+    return Slice(view.coco.labels.on(rows), view.coco.groups[rows], positions)

@@ -1,0 +1,100 @@
+"""Pictures of a study: its history, the importance of each key, and a slice along each."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optuna
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from optuna.trial import FrozenTrial, TrialState
+
+from kit.tuning.journal import RESULT, Journal
+
+BLUE, GREY, ORANGE = "#2f6fb0", "#9aa0a6", "#d9730d"
+SLICES_PER_ROW = 3
+
+
+def draw_plots(
+    folder: Path, journal: Journal, start: FrozenTrial, winner: FrozenTrial, view: str
+) -> list[Path]:
+    trials, label = journal.finished(), f"{view}: score on the tuning part"
+    complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+    stopped = [trial for trial in trials if trial.state != TrialState.COMPLETE]
+
+    def scatter(axes: Axes, place: Any) -> None:
+        """`place` gives a list of trials their positions along the x axis."""
+        axes.scatter(place(complete), _scores(complete), s=14, c=BLUE, alpha=0.5, label="trial")
+        for trial, name, marker in [(start, "start", "s"), (winner, "winner", "*")]:
+            style: dict[str, Any] = {"s": 110, "marker": marker, "edgecolors": ORANGE}
+            axes.scatter(place([trial]), _scores([trial]), facecolors="none", label=name, **style)
+        if stopped:
+            floor = axes.get_xaxis_transform()
+            heights = [0.02] * len(stopped)
+            axes.plot(
+                place(stopped), heights, "|", c=GREY, transform=floor, label="pruned or failed"
+            )
+
+    history = Figure((7, 4), layout="constrained")
+    axes = history.subplots()
+    scatter(axes, lambda some: [trial.number for trial in some])
+    best = np.maximum.accumulate(_scores(complete))
+    axes.step(
+        [trial.number for trial in complete], best, where="post", c=ORANGE, label="best so far"
+    )
+    axes.set(xlabel="trial", ylabel=label)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    history.legend(loc="outside upper center", ncols=5, frameon=False)
+
+    keys = list(journal.space.ranges)
+    rows, columns = -(-len(keys) // SLICES_PER_ROW), min(len(keys), SLICES_PER_ROW)
+    slices = Figure((1.5 + 4 * columns, 0.6 + 3.4 * rows), layout="constrained")
+    for index, key in enumerate(keys):
+        axes = slices.add_subplot(rows, columns, index + 1)
+        scatter(axes, _placer(axes, key, trials))
+        log = getattr(journal.space.ranges[key], "log", False)
+        axes.set(xlabel=key, ylabel=None if index % columns else label)
+        if log:
+            axes.set_xscale("log")
+    slices.legend(
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
+    )
+
+    figures = {"history": history, "slices": slices}
+    if len(keys) > 1 and len(set(_scores(complete))) > 2:
+        figures["importance"] = _importance(journal.study, keys)
+    folder.mkdir(exist_ok=True)
+    for name, figure in figures.items():
+        figure.savefig(folder / f"{name}.png", dpi=110)
+    return [folder / f"{name}.png" for name in figures]
+
+
+def _scores(trials: Sequence[FrozenTrial]) -> list[float]:
+    return [trial.values[0] for trial in trials]
+
+
+def _placer(axes: Axes, key: str, trials: Sequence[FrozenTrial]) -> Any:
+    """Numbers stand at their values. If any value is not one, all stand side by side."""
+    values = {trial.number: trial.user_attrs[RESULT]["settings"][key] for trial in trials}
+    if not all(isinstance(value, int | float) for value in values.values()):
+        texts = {number: json.dumps(value) for number, value in values.items()}
+        names = sorted(set(texts.values()), key=lambda text: (len(text), text))
+        axes.set_xticks(range(len(names)), [n.strip('"')[-24:] for n in names], parse_math=False)
+        values = {number: names.index(text) for number, text in texts.items()}
+    return lambda some: [values[trial.number] for trial in some]
+
+
+def _importance(study: optuna.Study, keys: list[str]) -> Figure:
+    evaluator = optuna.importance.PedAnovaImportanceEvaluator()
+    shares = optuna.importance.get_param_importances(study, evaluator=evaluator, params=keys)
+    figure = Figure((7, 1 + 0.45 * len(keys)), layout="constrained")
+    axes = figure.subplots()
+    axes.bar_label(
+        axes.barh(list(shares), list(shares.values()), color=BLUE), fmt="%.2f", padding=3
+    )
+    axes.set(xlabel="importance (PED-ANOVA)", xlim=(0, 1.1))
+    axes.invert_yaxis()
+    return figure

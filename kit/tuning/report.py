@@ -1,0 +1,88 @@
+"""A study's conclusion: the winner beside the starting recipe, on images that neither has seen."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from optuna.trial import FrozenTrial, TrialState
+
+from kit.data.boxes import Boxes
+from kit.eval.difference import Difference, paired_difference
+from kit.runtime.digests import write_atomically
+from kit.runtime.tracking import Tracker
+from kit.stages.detection.fuse import predictions_on
+from kit.tuning.journal import IS_START, RESULT
+from kit.tuning.parts import Part
+from kit.tuning.plots import draw_plots
+from kit.tuning.trials import Trials, part_metrics
+
+WINNER_FILE = "{}-winner.yaml"
+
+
+@dataclass(frozen=True)
+class Contender:
+    settings: dict[str, Any]
+    metrics: dict[str, float]  # each view's tuning and held-out figures
+
+
+@dataclass(frozen=True)
+class Report:
+    run_id: str
+    view: str
+    trials: list[FrozenTrial]
+    start: Contender
+    winner: Contender
+    difference: Difference
+    held_out_groups: int
+    recipe: Path
+    plots: list[Path]
+
+    @property
+    def errors(self) -> list[str]:
+        return [t.user_attrs[RESULT]["error"] for t in self.trials if t.state == TrialState.FAIL]
+
+    @property
+    def pruned(self) -> int:
+        return sum(trial.state == TrialState.PRUNED for trial in self.trials)
+
+
+def conclude(trials: Trials, held: Part, folder: Path, tracker: Tracker, run_id: str) -> Report:
+    """The winner is chosen on the tuning part alone. A tie goes to the starting recipe."""
+    finished = trials.journal.finished()
+    complete = [trial for trial in finished if trial.state == TrialState.COMPLETE]
+    first = next(trial for trial in complete if IS_START in trial.user_attrs)
+    best = max([first, *complete], key=lambda trial: trial.values[0])
+    (start, before), (winner, after) = (_examine(trials, t, held) for t in (first, best))
+    own = held.views[trials.view]
+    difference = paired_difference(own.truth, own.groups, before, after)
+
+    tuned_on = sorted({*trials.start.tuned_on, trials.view})
+    recipe = trials.start.changed({**winner.settings, "tuned_on": tuned_on})
+    heading = (
+        f"# The winner of {len(finished)} trials. Its gain over the starting recipe on held-out "
+        f"images is {difference.gain:+.4f}: {difference.verdict}.\n"
+    )
+    path = folder / WINNER_FILE.format(trials.journal.space.name)
+    write_atomically(path, (heading + recipe.to_yaml()).encode())
+    plots = draw_plots(folder / "plots", trials.journal, first, best, trials.view)
+
+    metrics = winner.metrics | {f"start/{key}": value for key, value in start.metrics.items()}
+    metrics |= {"trials": len(finished), "held_out_gain": difference.gain}
+    if difference.margin is not None:
+        metrics["held_out_margin"] = difference.margin
+    tags = {f"best.{key}": str(value) for key, value in winner.settings.items()}
+    tags["kit.verdict"] = difference.verdict
+    tracker.log(run_id, metrics=metrics, tags=tags, step=len(finished))
+    for file in (path, *plots):
+        tracker.client.log_artifact(run_id, str(file))
+    groups = len(set(own.groups[own.truth.image]))
+    return Report(run_id, trials.view, finished, start, winner, difference, groups, path, plots)
+
+
+def _examine(trials: Trials, trial: FrozenTrial, held: Part) -> tuple[Contender, Boxes]:
+    result = trial.user_attrs[RESULT]
+    recipe = trials.start.changed(result["settings"])
+    ranked = trials.evaluator.rank(recipe, trials.evaluator.models(recipe), held)
+    metrics = result["metrics"] | part_metrics(held.score(ranked), "held_out")
+    predictions = predictions_on(held.views[trials.view].frames, ranked)
+    return Contender(result["settings"], metrics), predictions

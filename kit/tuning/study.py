@@ -1,0 +1,99 @@
+"""Starting or resuming a study."""
+
+from dataclasses import replace
+from typing import Protocol
+
+from filelock import FileLock
+
+from kit.data.competition import Competition
+from kit.data.documents import flatten
+from kit.errors import UserError, suggest
+from kit.pipelines.inputs import read_inputs
+from kit.pipelines.recipe import Request
+from kit.pipelines.run import LONGEST_NAME, Display, load_models, run_tags
+from kit.runtime.cache import Cache
+from kit.runtime.machine import Machine
+from kit.runtime.tracking import KIND, Tracker
+from kit.tuning.evaluator import Evaluator
+from kit.tuning.identity import identify, study_folder
+from kit.tuning.journal import Journal
+from kit.tuning.mirror import Mirror
+from kit.tuning.parts import split_views
+from kit.tuning.report import Report, conclude
+from kit.tuning.space import DEFAULT_TRIALS, Space
+from kit.tuning.trials import Trials
+
+STUDY = "kit.study"  # on the study's run: the end of its folder's name
+EARLY_SHARES = (0.25, 0.5)  # of the tuning part, after which a costly trial may be pruned
+
+
+class StudyDisplay(Display, Protocol):
+    def say(self, message: str) -> None: ...
+
+    def trials(self, done: int, total: int) -> None: ...
+
+
+def run_study(
+    space: Space,
+    request: Request,
+    competition: Competition,
+    machine: Machine,
+    display: StudyDisplay,
+    total: int | None = None,
+) -> Report:
+    """Add trials until the study has `total`, or a grid is complete."""
+    view, cache = _view(space, competition), Cache(machine.cache)
+    display.start("reading images")
+    data = read_inputs(competition, cache.digests)
+    # A grid is a table, so every point of it is finished. Fusion is too quick to be worth pruning.
+    grid = space.grid
+    prunes = grid is None and not all(key.startswith("fuse.") for key in space.ranges)
+    parts, held = split_views(data, view, EARLY_SHARES if prunes else ())
+    display.start("fetching models")
+    request = replace(request, overrides=request.overrides | space.ranges)
+    request, models = load_models(request, competition, cache, download=True)
+    start = request.recipe
+    identity = identify(space, view, start, data, machine, cache)
+    folder, reason = study_folder(space.name, competition.name, identity)
+    if reason:
+        display.say(reason)
+    journal, tracker = Journal(folder, space), Tracker(competition.name)
+    first = space.params(start)
+    whole_grid = len(grid) + (first not in grid) if grid else None
+    total = total or space.options.trials or whole_grid or DEFAULT_TRIALS
+    total = min(total, whole_grid or total)
+    with journal.lock:
+        tags = {KIND: "study", STUDY: folder.name.rpartition("-")[2]}
+        if earlier := next(tracker.search(tags), None):
+            tracker.client.update_run(run_id := earlier.info.run_id, "RUNNING")
+        else:
+            name = f"study {space.name}: {request.name}"[:LONGEST_NAME]
+            run_id = tracker.create(name, run_tags(competition, machine) | tags)
+            tracker.log(run_id, params=flatten(start) | space.descriptions)
+    with tracker.attend(run_id), journal.working():
+        evaluator = Evaluator(start, data, models, machine, cache, tracker, run_id, display)
+        trials = Trials(journal, evaluator, start, view, parts)
+        mirror = Mirror(folder, journal, tracker, run_id)
+        try:
+            while trial := journal.next_trial(total, first):
+                display.trials(journal.count, total)
+                trials.run(trial)
+                mirror.flush_if_due()
+        finally:
+            mirror.flush()
+        display.start("held-out part")
+        with FileLock(folder / "report.lock"):
+            return conclude(trials, held, folder, tracker, run_id)
+
+
+def _view(space: Space, competition: Competition) -> str:
+    if not competition.views:
+        raise UserError(
+            f"{competition.name} has no view to tune on. Add one under `views` in its file."
+        )
+    view = space.options.view or next(iter(competition.views))
+    if view not in competition.views:
+        raise UserError(
+            f"{competition.name} has no view {view}. {suggest(view, competition.views)}"
+        )
+    return view

@@ -1,0 +1,79 @@
+"""Running one trial."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from optuna.trial import Trial, TrialState
+
+from kit.data.documents import flatten
+from kit.errors import UserError
+from kit.eval.average_precision import Figures
+from kit.pipelines.recipe import Recipe
+from kit.tuning.evaluator import Evaluator
+from kit.tuning.journal import IS_START, RESULT, Journal
+from kit.tuning.parts import Part
+
+LONGEST_ERROR = 1000
+
+
+@dataclass(frozen=True)
+class Trials:
+    journal: Journal
+    evaluator: Evaluator
+    start: Recipe
+    view: str
+    parts: list[Part]  # growing; the last gives the trial's score
+
+    def run(self, trial: Trial) -> None:
+        """A trial that fails is recorded. Only a starting recipe that fails ends the study."""
+        space = self.journal.space
+        is_start = IS_START in trial.user_attrs
+        settings = self.starting_settings if is_start else space.settings(trial.params)
+        try:
+            state, metrics = self._repeat(settings) or self._evaluate(trial, settings)
+            result: dict[str, Any] = {"metrics": metrics}
+        except Exception as error:
+            if is_start:
+                raise
+            reason = str(error) if isinstance(error, UserError) else repr(error)
+            state, metrics, result = TrialState.FAIL, {}, {"error": reason[:LONGEST_ERROR]}
+        trial.set_user_attr(RESULT, {"settings": settings, **result})
+        self.journal.study.tell(trial, metrics.get(f"{self.view}/tuning_score"), state)
+
+    @property
+    def starting_settings(self) -> dict[str, Any]:
+        values = flatten(self.start)
+        return {key: values[key] for key in self.journal.space.ranges}
+
+    def _repeat(self, settings: Mapping[str, Any]) -> tuple[TrialState, dict[str, float]] | None:
+        """The outcome of an earlier trial of the same settings."""
+        states = [TrialState.COMPLETE, TrialState.PRUNED]
+        for earlier in self.journal.study.get_trials(deepcopy=False, states=states):
+            if (result := earlier.user_attrs[RESULT])["settings"] == settings:
+                return earlier.state, result["metrics"]
+        return None
+
+    def _evaluate(
+        self, trial: Trial, settings: Mapping[str, Any]
+    ) -> tuple[TrialState, dict[str, float]]:
+        recipe = self.start.changed(settings, "trial")
+        models = self.evaluator.models(recipe)
+        for step, part in enumerate(self.parts[:-1]):
+            trial.report(
+                part.score(self.evaluator.rank(recipe, models, part))[self.view].score, step
+            )
+            if IS_START not in trial.user_attrs and trial.should_prune():
+                return TrialState.PRUNED, {}
+        whole = self.parts[-1]
+        figures = whole.score(self.evaluator.rank(recipe, models, whole))
+        return TrialState.COMPLETE, part_metrics(figures, "tuning")
+
+
+def part_metrics(figures: Mapping[str, Figures], part: str) -> dict[str, float]:
+    """No trial has a plain `<view>/score`, so none is ever ranked beside a whole view's."""
+    return {
+        f"{view}/{part}_{name}": value
+        for view, own in figures.items()
+        for name, value in {"score": own.score, "AR100": own.ar100}.items()
+    }

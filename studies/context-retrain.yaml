@@ -1,0 +1,2 @@
+# Crop context with a classifier trained for each value, as in the paper's Table 14.
+classifier.context: [1.5, 2.0, 2.5]
