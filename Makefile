@@ -69,6 +69,8 @@ bench: $(installed)
 	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	.venv/bin/python benchmarks/scoring.py
 	.venv/bin/python benchmarks/proposals.py
+	.venv/bin/python benchmarks/fusion_study.py
+	.venv/bin/python benchmarks/overlap_study.py
 
 # Its output goes to stderr, so that `make run ARGS=--json` prints JSON alone.
 $(installed): pyproject.toml constraints.txt

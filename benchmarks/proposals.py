@@ -11,7 +11,6 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
-from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -19,7 +18,6 @@ import torch
 
 from kit.data.frames import Frames
 from kit.demo.scenes import draw_scene
-from kit.models import windows
 from kit.models.hub import locate
 from kit.models.yolo import ultralytics_tasks
 from kit.pipelines.recipe import load_recipe
@@ -65,15 +63,13 @@ def random_yolo(path, scale, frames):
 
 def ours(path, folder, hardware):
     weights = locate(str(path), Cache(folder).digests, download=False)
-    detector = windows.load_detector(weights, RECIPE.propose, hardware)
 
     def run(frames):
         cache = Cache(Path(tempfile.mkdtemp(dir=folder)))
         job = Job(
             hardware, folder, lambda **key: cache.items("propose", key), lambda *_: None, print
         )
-        with patch.object(windows, "load_detector", return_value=detector):
-            return len(merge(RECIPE.merge, frames, propose(RECIPE.propose, job, frames, weights)))
+        return len(merge(RECIPE.merge, frames, propose(RECIPE.propose, job, frames, weights)))
 
     return run
 
@@ -95,27 +91,27 @@ def sahi(path, device, batch, half):
     model.perform_inference(np.zeros((64, 64, 3), np.uint8))
     torch.set_num_threads(threads)  # ultralytics lowers it when it sets up a CPU.
 
-    def run(frames):
-        return sum(
-            len(
-                get_sliced_prediction(
-                    str(file),
-                    model,
-                    slice_height=RECIPE.propose.tile,
-                    slice_width=RECIPE.propose.tile,
-                    overlap_height_ratio=RECIPE.propose.overlap,
-                    overlap_width_ratio=RECIPE.propose.overlap,
-                    postprocess_type="NMS",
-                    postprocess_match_metric="IOU",
-                    postprocess_match_threshold=RECIPE.merge.nms_iou,
-                    batch_size=batch,
-                    verbose=0,
-                ).object_prediction_list
-            )
-            for file in frames.paths
-        )
+    def detect(file, overlap=RECIPE.propose.overlap):
+        return get_sliced_prediction(
+            str(file),
+            model,
+            slice_height=RECIPE.propose.tile,
+            slice_width=RECIPE.propose.tile,
+            overlap_height_ratio=overlap,
+            overlap_width_ratio=overlap,
+            postprocess_type="NMS",
+            postprocess_match_metric="IOU",
+            postprocess_match_threshold=RECIPE.merge.nms_iou,
+            force_postprocess_type=True,
+            batch_size=batch,
+            verbose=0,
+        ).object_prediction_list
 
-    return run
+    return detect
+
+
+def file_by_file(detect):
+    return lambda frames: sum(len(detect(file)) for file in frames.paths)
 
 
 def timed(run, frames, threads):
@@ -144,7 +140,7 @@ def main():
         tried = {}
         on_gpu = hardware.device != "cpu"
         for batch, half in itertools.product([1, 4, 8], [False, True] if on_gpu else [False]):
-            run = sahi(folder / "yolo.pt", hardware.device, batch, half)
+            run = file_by_file(sahi(folder / "yolo.pt", hardware.device, batch, half))
             seconds = min(timed(run, first, threads)[0] for _ in range(3 if on_gpu else 1))
             label = f"SAHI, {'fp16' if half else 'fp32'}, batch {batch}"
             print(f"  tried {label}: {seconds:.3f} s", flush=True)

@@ -1,0 +1,33 @@
+"""Made-up competitions on disk, and a display that shows nothing."""
+
+import json
+from pathlib import Path
+
+from kit.data.boxes import Boxes
+
+COMPETITION = "name: bench\ntrain: train.json\ntest: test.json\nviews: {view: view.json}\n"
+
+
+class Quiet:
+    def __getattr__(self, name):
+        return lambda *arguments: None
+
+
+def write_competition(splits, categories, size, per_dive=1):
+    """`splits` maps train, view and test to their image files and labels. It writes to `.`."""
+    for name, (files, labels) in splits.items():
+        labels = labels or Boxes.of([], [], category=[])
+        rows = zip(
+            labels.image.tolist(), labels["category"].tolist(), labels.xywh.tolist(), strict=True
+        )
+        document = {
+            "categories": [{"id": int(id), "name": f"class {id}"} for id in categories],
+            "images": [
+                {"id": id, "file_name": str(file), "width": size[0], "height": size[1]}
+                | {"group": f"{name} {id // per_dive}"}
+                for id, file in enumerate(files)
+            ],
+            "annotations": [{"image_id": i, "category_id": c, "bbox": box} for i, c, box in rows],
+        }
+        Path(f"{name}.json").write_text(json.dumps(document))
+    Path("competition.yaml").write_text(COMPETITION)
