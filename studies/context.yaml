@@ -1,3 +1,2 @@
 # Crop context at inference. The classifier stays as it was trained; context-retrain trains it anew.
-trials: 10
-classify.context: {low: 1, high: 3, step: 0.25}
+classify.context: [1, 1.25, 1.5, 1.75, 2, 2.5, 3]

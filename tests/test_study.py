@@ -61,6 +61,16 @@ def test_a_fusion_study_is_tracked_and_its_winner_runs_as_it_is(workspace):
         assert outcome.views["proxy"][part] == pytest.approx(expected, abs=1e-12)
 
 
+def test_a_winner_has_no_held_out_score_once_the_split_has_changed(workspace):
+    report = study("fusion", trials=2)
+    (view := Path("tiny/proxy.json")).write_text(view.read_text().replace(" dive ", " clip "))
+    shutil.rmtree("cache/stages/train-classifier")
+    outcome = run(str(report.recipe), f"from_run={report.run_id}")
+    assert "train-classifier" not in computed(outcome)
+    assert "held_out_score" not in outcome.views["proxy"]
+    assert "proxy/held_out_score" not in Tracker("demo").find("last").data.metrics
+
+
 def test_a_trial_scores_as_a_cold_run_does(workspace):
     report = study("propose.overlap: [0.5]\nmerge.nms_iou: [0.7]\nclassify.context: [1.5]")
     shutil.rmtree("cache")
@@ -99,8 +109,9 @@ def test_a_view_inside_another_shares_its_held_out_groups(workspace):
     assert held["proxy"][:8].tolist() == held["strict"].tolist()
     groups = views["proxy"].coco.groups
     assert not set(groups[held["proxy"]]) & set(groups[~held["proxy"]])
-    [first] = study("fusion", trials=1).trials
-    assert "strict/tuning_score" in first.user_attrs[RESULT]["metrics"]
+    report = study("fusion", trials=1)
+    assert "strict/tuning_score" in report.trials[0].user_attrs[RESULT]["metrics"]
+    assert run(str(report.recipe)).tuned_on == ["proxy", "strict"]
 
 
 def test_an_overlap_sweep_never_trains_or_runs_a_window_or_crop_twice(workspace, monkeypatch):
@@ -155,6 +166,19 @@ def test_a_failed_trial_does_not_end_the_study(workspace):
     }
     assert "at least one weight" in report.errors[0]
     assert [each.info.status for each in tracked_trials(report.run_id)].count("FAILED") == 1
+
+
+def test_a_point_that_failed_is_tried_again_by_the_next_command(workspace, monkeypatch):
+    def models(self, recipe, real=Evaluator.models):
+        if recipe.fuse.top_k == 2:
+            raise OSError("No space left on device")
+        return real(self, recipe)
+
+    with monkeypatch.context() as full_disk:
+        full_disk.setattr(Evaluator, "models", models)
+        assert len(study("fuse.top_k: [1, 2]").errors) == 1
+    again = study("fuse.top_k: [1, 2]")
+    assert ([each["fuse.top_k"] for each in settings_of(again)], again.errors) == ([100, 1, 2], [])
 
 
 def test_a_study_resumes_after_ctrl_c_a_torn_journal_and_a_deleted_cache(workspace):

@@ -49,8 +49,7 @@ def test_from_run_takes_the_place_of_training(workspace, template):
     holder = run("paper-validity").run_id  # It only points to the first run's models.
     assert not Tracker("demo").artifact(holder, "models").exists()
     shutil.rmtree("cache")
-    Path("other.yaml").write_text("classifier.epochs: 1")
-    outcome = run("paper-validity", "other.yaml", f"from_run={holder[:8]}")
+    outcome = run("paper-validity", f"from_run={holder[:8]}")
     assert computed(outcome) == [
         "propose",
         "merge",
@@ -63,8 +62,10 @@ def test_from_run_takes_the_place_of_training(workspace, template):
     assert outcome.views == template.run["views"]
     params = Tracker("demo").find("last").data.params
     assert (params["classifier.epochs"], params["from_run"]) == ("4", holder)
-    with pytest.raises(UserError, match=r"classifier\.epochs would have no effect"):
-        run("from_run=last", "classifier.epochs=9")
+    Path("other.yaml").write_text("classifier.epochs: 1")
+    for word in ("classifier.epochs=30", "other.yaml"):
+        with pytest.raises(UserError, match=r"classifier\.epochs would have no effect"):
+            run("from_run=last", word)
 
 
 def test_from_run_refuses_other_backbone_weights(workspace):
@@ -87,6 +88,13 @@ def test_a_failed_run_is_marked_and_is_never_last(workspace, template):
     tracker = Tracker("demo")
     assert next(tracker.search({KIND: "pipeline"})).info.status == "FAILED"
     assert tracker.find("last").info.run_id == template.run["run_id"]
+
+
+def test_a_tracking_address_that_does_not_work_is_explained(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "./mlruns")
+    with pytest.raises(UserError, match="MLFLOW_TRACKING_URI cannot be used"):
+        Tracker("demo")
 
 
 def test_competitions_do_not_mix(workspace, template):

@@ -61,6 +61,29 @@ def test_accumulation_equals_one_large_pass(job):
         np.testing.assert_allclose(split[name], whole[name], atol=1e-5)
 
 
+def test_a_convolution_in_channels_last_resumes_exactly_when_memory_is_short(job):
+    def train_on(job, memory):
+        torch.manual_seed(0)
+        images = torch.randn(40, 3, 4, 4)
+        model = nn.Conv2d(3, 2, 3).to(memory_format=torch.channels_last)
+
+        def loss(rows):
+            if len(rows) > memory:
+                raise torch.OutOfMemoryError
+            return (model(images[rows]) - 1).square().sum()
+
+        return fit(model, [(model.parameters(), 0.05)], loss, HELD, SCHEDULE, 8, job)
+
+    def die(counted, done, total):
+        if done == 9:
+            raise Killed
+
+    with pytest.raises(Killed):
+        train_on(replace(job, progress=die), memory=3)
+    resumed, whole = train_on(job, memory=3), train_on(elsewhere(job, "whole"), memory=8)
+    np.testing.assert_allclose(resumed["weight"], whole["weight"], atol=1e-5)
+
+
 def test_each_group_has_its_own_rate(job):
     first, second = (train(elsewhere(job, str(r)), rates=(0, r)) for r in (0.01, 0.05))
     np.testing.assert_equal(first["0.weight"], second["0.weight"])

@@ -38,7 +38,7 @@ class Bars:
         )
         self._task = self._bar.add_task("starting", total=None, count="")
         self._trials: TaskID | None = None
-        self._name, self._counted = "", ("", 0)
+        self._name, self._counted, self._done = "", "", 0
         self._logged: dict[TaskID, float] = {}
 
     def __enter__(self) -> Self:
@@ -50,16 +50,16 @@ class Bars:
             self._bar.stop()
 
     def start(self, name: str) -> None:
-        self._name, self._counted = name, ("", 0)
+        self._name, self._counted = name, ""
         self._bar.remove_task(self._task)
         self._task = self._bar.add_task(name, total=None, count="")
 
     def progress(self, counted: str, done: int, total: int) -> None:
         count = f"{done:,} of {total:,} {counted}"
-        if (counted, total) != self._counted:
-            self._counted = counted, total
+        if counted != self._counted or done < self._done:
             self._bar.reset(self._task, total=total, completed=done, count=count)
-        self._advance(self._task, self._name, count, done)
+        self._counted, self._done = counted, done
+        self._advance(self._task, self._name, count, done, total)
 
     def trials(self, done: int, total: int) -> None:
         """A second bar, which stays while the stages of each trial come and go."""
@@ -67,7 +67,7 @@ class Bars:
             self._trials = self._bar.add_task("study", total=total, completed=done, count="")
         if self._name != "trial":
             self.start("trial")
-        self._advance(self._trials, "study", f"{done:,} of {total:,} trials", done)
+        self._advance(self._trials, "study", f"{done:,} of {total:,} trials", done, total)
 
     def say(self, message: str) -> None:
         err.print(message)
@@ -76,8 +76,8 @@ class Bars:
         took = "cached" if step.cached else f"{step.seconds:.1f} s"
         err.print(f"✓ {step.name:<17} {took}", style="dim" if step.cached else None)
 
-    def _advance(self, task: TaskID, name: str, count: str, done: int) -> None:
-        self._bar.update(task, completed=done, count=count)
+    def _advance(self, task: TaskID, name: str, count: str, done: int, total: int) -> None:
+        self._bar.update(task, completed=done, total=total, count=count)
         now = time.monotonic()
         if self._bar.disable and now - self._logged.setdefault(task, now) > SECONDS_PER_LOG_LINE:
             self._logged[task] = now

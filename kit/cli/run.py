@@ -76,9 +76,12 @@ def print_outcome(outcome: Outcome) -> None:
     for view, figures in outcome.views.items():
         if absent := figures["absent_classes"]:
             out.print(f"{view} has no boxes of, and so leaves out: {', '.join(absent)}.")
-        if view in outcome.tuned_on and "held_out_score" in figures:
-            out.print(
-                f"These settings were tuned on part of {view}, which flatters its mAP. Compare "
-                f"runs by {view}/held_out_score, here {figures['held_out_score']:.4f}."
+        if view in outcome.tuned_on:
+            held = figures.get("held_out_score")
+            advice = (
+                "The views have changed since, so no part of it is known to be untouched."
+                if held is None
+                else f"Compare runs by {view}/held_out_score, here {held:.4f}."
             )
+            out.print(f"These settings were tuned on part of {view}, which flatters it. {advice}")
     out.print(f"Run {outcome.run_id[:8]}: {outcome.name}\nSubmission: {outcome.submission}")

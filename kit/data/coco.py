@@ -91,7 +91,12 @@ class Coco:
     @property
     def groups(self) -> Array:
         """[images] a hash that the frames of one dive or clip share, in any file."""
-        names = (image.source or image.file_name for image in self.images)
+        sources = {image.source for image in self.images}
+        # One folder of URLs for all the images is a bucket, not a dive.
+        bucket = len(sources) == 1 and "://" in str(*sources)
+        names = (
+            (image.group if bucket else image.source) or image.file_name for image in self.images
+        )
         hashes = b"".join(blake2b(name.encode(), digest_size=8).digest() for name in names)
         return np.frombuffer(hashes, "<i8")
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from kit.data.boxes import Array
 from kit.data.coco import Coco
+from kit.runtime.digests import digest
 
 HELD_OUT_SHARE = 0.4
 
@@ -34,3 +35,8 @@ def held_out(views: Mapping[str, Target]) -> dict[str, Array]:
     for view in views.values():
         frames.append(view.frames[np.isin(view.coco.groups, np.concatenate(groups))])
     return {name: np.isin(view.frames, np.concatenate(frames)) for name, view in views.items()}
+
+
+def split_digest(view: Target, held: Array) -> str:
+    """Changes if other groups come to be held out, as they may when a view is added or rebuilt."""
+    return digest(np.unique(view.coco.groups[held]))[:12]

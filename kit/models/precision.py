@@ -31,6 +31,7 @@ class InFp32(nn.Module):
 def for_inference(model: nn.Module, hardware: Hardware) -> None:
     """Freeze a model and lay it out for speed. Call it under `autocast` afterwards."""
     model.eval().requires_grad_(False)
+    torch.backends.cudnn.allow_tf32 = False  # Otherwise a GPU's fp32 convolutions have 10 bits.
     if hardware.precision == "bf16":
         _narrow(model)
     model.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

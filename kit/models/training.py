@@ -69,15 +69,15 @@ def fit(
         for group, (_, rate) in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * rate_factor(state.step, steps, schedule.warmup)
         seed_torch(schedule.seed, state.step + 1)
-        model.train()
-        for part in _parts(batch, per_pass):
-            with autocast(job.hardware):
-                total = loss(part)
-            (total / len(batch)).backward()
-            require_finite(total, "model in training")
-            state.loss += total.item()
-        optimiser.step()
         optimiser.zero_grad()
+        try:
+            state.loss += _accumulate(model, loss, batch, per_pass, job)
+        except torch.OutOfMemoryError:
+            if per_pass == 1:
+                raise
+            per_pass //= 2  # The step is taken again, and its batch stays the same.
+            continue
+        optimiser.step()
         state.step += 1
         if epoch_ended := position + 1 == per_epoch:
             metrics = {"training_loss": state.loss / len(training)}
@@ -97,6 +97,19 @@ def fit(
             _save(checkpoint, model, optimiser, state, best)
             saved = time.monotonic()
     return {name: value.numpy() for name, value in best.items()}
+
+
+def _accumulate(model: nn.Module, loss: Loss, batch: Array, per_pass: int, job: Job) -> float:
+    """Add the gradient of a batch's mean loss, and return the sum of its losses."""
+    model.train()
+    summed = 0.0
+    for part in _parts(batch, per_pass):
+        with autocast(job.hardware):
+            total = loss(part)
+        (total / len(batch)).backward()
+        require_finite(total, "model in training")
+        summed += total.item()
+    return summed
 
 
 def rate_factor(step: int, steps: int, warmup: float) -> float:
@@ -164,6 +177,9 @@ def _resume(
     restore(model, sections["model"])
     moments = {int(index): values for index, values in sections.items() if index.isdigit()}
     optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    for parameter, own in optimiser.state.items():
+        for name in ("exp_avg", "exp_avg_sq"):  # The fused step assumes the parameter's layout.
+            own[name] = torch.empty_like(parameter).copy_(own[name])
     return State(**json.loads(sections["state"]["json"].numpy().tobytes())), sections.get(
         "best", {}
     )

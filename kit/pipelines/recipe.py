@@ -32,7 +32,7 @@ class Recipe(Settings):
     validity: ValiditySettings
     fuse: FuseSettings
     from_run: str | None  # a run whose trained models are used in place of training
-    tuned_on: list[str]  # views whose tuning part chose these settings; a study fills it in
+    tuned_on: dict[str, str]  # from a study: each view that chose these settings, and its split
 
     def changed(self, changes: Mapping[str, Any], source: object = "recipe") -> Self:
         """A copy with other values, given as nested mappings or under dotted keys."""

@@ -64,11 +64,14 @@ def run_pipeline(
         ranked = predict(flow, request.recipe, data.frames, models)
         scores, submission = conclude(flow, data, ranked)
         views = scores.get().figures
+        for view, split in request.recipe.tuned_on.items():
+            if view in views and views[view]["split"] != split:
+                views[view].pop("held_out_score", None)  # It may cover images that were tuned on.
         tracker.log(run_id, metrics=view_metrics(views))
         tracker.client.log_artifacts(run_id, str(scores.folder), "views")
         tracker.client.log_artifacts(run_id, str(submission.folder))
     path = tracker.artifact(run_id, tracking.SUBMISSION_FILE)
-    return Outcome(run_id, name, path, views, flow.steps, request.recipe.tuned_on)
+    return Outcome(run_id, name, path, views, flow.steps, list(request.recipe.tuned_on))
 
 
 def plan_pipeline(request: Request, competition: Competition, machine: Machine) -> list[Verdict]:

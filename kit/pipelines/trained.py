@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import cache, partial
 
 from kit.data.competition import Competition
-from kit.data.documents import read_yaml
+from kit.data.documents import flatten, read_yaml
 from kit.errors import UserError, some
-from kit.pipelines.recipe import Recipe, Request
+from kit.pipelines.recipe import Recipe, Request, load_recipe
 from kit.runtime.cache import Cache
 from kit.runtime.digests import digest
 from kit.runtime.flow import Value
@@ -56,19 +56,22 @@ def reuse_models(
     tracker: Tracker, store: Cache, request: Request, competition: Competition
 ) -> tuple[Request, dict[str, Value[Arrays]]]:
     """The models of `from_run`, and the request with the settings that they were trained with."""
-    run = tracker.find(str(request.recipe.from_run))
+    run = tracker.find(str(request.recipe.from_run), or_study=True)
     about = f"run {run.info.run_id[:8]}"
     trained = kept_models(tracker, store, run.info.run_id)
     if "classifier" not in trained:
         raise UserError(f"from_run: {about} has no trained classifier.")
     if not set(trained["classifier"].get().facts["categories"]) <= competition.categories.keys():
         raise UserError(f"from_run: {about} was trained on classes that the competition lacks.")
-    sections = [section for name in trained for section in SECTIONS[name]]
-    if ignored := [key for key in request.overrides if key.partition(".")[0] in sections]:
-        raise UserError(
-            f"{some(ignored)} would have no effect, since from_run takes the place of training. "
-            "Leave out one or the other."
-        )
     used = read_yaml(tracker.artifact(run.info.run_id, RECIPE_FILE))
-    changes = {section: used[section] for section in sections} | {"from_run": run.info.run_id}
-    return replace(request, recipe=request.recipe.changed(changes)), trained
+    changes = {section: used[section] for name in trained for section in SECTIONS[name]}
+    tuned_on = request.recipe.tuned_on | used["tuned_on"]
+    recipe = request.recipe.changed(changes | {"from_run": run.info.run_id, "tuned_on": tuned_on})
+    asked, kept, default = map(flatten, (request.recipe, recipe, load_recipe([]).recipe))
+    lost = [key for key, value in asked.items() if value not in (kept[key], default[key])]
+    if ignored := {key for key in (*request.overrides, *lost) if key.partition(".")[0] in changes}:
+        raise UserError(
+            f"{some(sorted(ignored))} would have no effect, since from_run takes the place of "
+            "training. Leave out one or the other."
+        )
+    return replace(request, recipe=recipe), trained

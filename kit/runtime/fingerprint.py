@@ -35,18 +35,25 @@ def fingerprint(module: str) -> dict[str, str]:
         seen.add(name)
         if name in _sources():
             code, imports = _analyse(name)
-            found[f"code {name.replace('.', '/')}.py"] = code
+            found[_label(name)] = code
             waiting += imports
         for library in NUMERIC_LIBRARIES.get(name.partition(".")[0], []):
             found[f"library {library}"] = _version(library)
     return found
 
 
-def import_models() -> None:
+@cache
+def import_stage_code() -> None:
     """Import now what later stages import lazily, so an edit made during a run cannot enter it."""
+    stages = [name for name in _sources() if name.startswith("kit.stages.")]
+    used = {key for stage in stages for key in fingerprint(stage)}
     for name in _sources():
-        if name.startswith("kit.models."):
+        if _label(name) in used:
             importlib.import_module(name)
+
+
+def _label(module: str) -> str:
+    return f"code {module.replace('.', '/')}.py"
 
 
 _version = cache(version)

@@ -12,9 +12,10 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 from kit.data.documents import flatten
+from kit.errors import UserError
 from kit.runtime.cache import Cache, Entry, Ingredients
 from kit.runtime.digests import digest
-from kit.runtime.fingerprint import fingerprint, import_models
+from kit.runtime.fingerprint import fingerprint, import_stage_code
 from kit.runtime.job import Job, Measure, Progress
 from kit.runtime.machine import Machine
 from kit.runtime.outputs import Output
@@ -85,17 +86,26 @@ class Flow(ABC):
         arguments: dict[str, Any] = {name: value.get() for name, value in inputs.items()}
         if settings is not None:
             arguments["settings"] = settings
-        if _takes_job(stage):
-            import_models()
-            environment = self._environment(stage)
-            arguments["job"] = Job(
-                self.machine.hardware,
-                work,
-                lambda **depends_on: self.cache.items(stage.__name__, [environment, depends_on]),
-                step.progress,
-                step.measure,
-            )
-        return stage(**arguments)
+        if not _takes_job(stage):
+            return stage(**arguments)
+        from torch import OutOfMemoryError
+
+        import_stage_code()
+        environment = self._environment(stage)
+        job = Job(
+            self.machine.hardware,
+            work,
+            lambda **depends_on: self.cache.items(stage.__name__, [environment, depends_on]),
+            step.progress,
+            step.measure,
+        )
+        try:
+            return stage(job=job, **arguments)
+        except OutOfMemoryError:
+            raise UserError(
+                f"The GPU ran out of memory in {step.name}. Lower --windows or --crops, or free "
+                "the GPU. The same command carries on from here."
+            ) from None
 
     def _stored(self, name: str, stage: Callable[..., Made], entry: Entry) -> Value[Made]:
         folder = self.cache.output(name, entry.ingredients)

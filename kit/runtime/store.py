@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
+from kit.errors import UserError
+
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
@@ -42,12 +44,30 @@ def connect() -> "MlflowClient":
     from mlflow import MlflowClient
 
     if uri := shared_uri():
-        return MlflowClient(uri)
+        with explained():
+            return MlflowClient(uri)
     folder().mkdir(exist_ok=True)
     with FileLock(folder() / "open.lock"):
         client = MlflowClient(local_uri())
         _follow_move()
     return client
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """MLflow's own message is left out, since it quotes the address and any password in it."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        if not shared_uri():
+            raise
+        raise UserError(
+            f"The store in MLFLOW_TRACKING_URI cannot be used ({error.error_code}). It must be a "
+            "running MLflow server that accepts your credentials, or a database URI. Unset the "
+            "variable to record in mlruns/."
+        ) from None
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlparse
@@ -35,7 +36,7 @@ class Tracker:
         self.client = store.connect()
         self._live = store.folder() / "live"
         self._live.mkdir(parents=True, exist_ok=True)
-        with FileLock(store.folder() / "open.lock"):
+        with store.explained(), FileLock(store.folder() / "open.lock"):
             self.experiment_id = self._experiment()
             self._close_killed()
 
@@ -103,7 +104,7 @@ class Tracker:
             if not (token := page.token):
                 return
 
-    def find(self, reference: str) -> "Run":
+    def find(self, reference: str, or_study: bool = False) -> "Run":
         """The pipeline run with this name or id prefix. `last` is the newest finished one."""
         runs = self.search({KIND: "pipeline"})
         if reference == "last":
@@ -113,7 +114,7 @@ class Tracker:
             is_prefix = re.fullmatch(rf"[0-9a-f]{{{SHORTEST_PREFIX},32}}", reference)
             found = [
                 run
-                for run in runs
+                for run in chain(runs, self.search({KIND: "study"}) if or_study else ())
                 if run.info.run_name == reference
                 or (is_prefix and run.info.run_id.startswith(reference))
             ]

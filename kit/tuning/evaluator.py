@@ -7,7 +7,7 @@ from kit.pipelines.detection import Models, predict, train
 from kit.pipelines.inputs import Inputs, read_weights
 from kit.pipelines.recipe import Recipe
 from kit.pipelines.run import Display, nested_run
-from kit.pipelines.trained import keep_models, kept_models, trains_alike
+from kit.pipelines.trained import SECTIONS, keep_models, kept_models, trains_alike
 from kit.runtime.cache import Cache
 from kit.runtime.flow import Execution
 from kit.runtime.machine import Machine
@@ -44,9 +44,7 @@ class Evaluator:
         self._flow = InMemory(machine, store, display.progress, REMEMBERED)
 
     def models(self, recipe: Recipe) -> Models:
-        shared = [
-            name for name in ("classifier", "validity") if trains_alike(name, recipe, self._start)
-        ]
+        shared = [name for name in SECTIONS if trains_alike(name, recipe, self._start)]
         ready = {name: model for name, model in self._trained.items() if name in shared}
         pretrained = map(self._weights, (recipe.detector, recipe.classifier.backbone))
         models = train(self._training, recipe, self._data, Models(*pretrained, ready))

@@ -6,6 +6,7 @@ import uuid
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ class Journal:
         self.space, self._grid = space, space.grid
         self._workers = folder / "workers"
         self.count = 0  # of finished trials, when this worker last asked
+        self._born = datetime.now()
         self._worker = uuid.uuid4().hex
         # Unlike Optuna's own lock, this one is freed when its holder is killed.
         self.lock: Any = FileLock(folder / "journal.lock", poll_interval=0.002)
@@ -53,6 +55,9 @@ class Journal:
     def finished(self) -> list[FrozenTrial]:
         return [trial for trial in self.study.get_trials(deepcopy=False) if _is_finished(trial)]
 
+    def counted(self) -> list[FrozenTrial]:
+        return list(filter(self._counts, self.finished()))
+
     @contextmanager
     def working(self) -> Iterator[None]:
         path = self._workers / self._worker
@@ -68,7 +73,7 @@ class Journal:
             with self.lock:
                 finished, running = [], []
                 for trial in self.study.get_trials(deepcopy=False):
-                    if _is_finished(trial):
+                    if self._counts(trial):
                         finished.append(trial)
                     elif trial.state == TrialState.RUNNING and self._is_alive(trial):
                         running.append(trial)
@@ -102,6 +107,13 @@ class Journal:
             trial.set_user_attr(IS_START, True)
         trial.set_user_attr(WORKER, self._worker)
         return trial
+
+    def _counts(self, trial: FrozenTrial) -> bool:
+        """A failure may have been a passing one, so it counts only until the next command."""
+        old = (
+            trial.state == TrialState.FAIL and (trial.datetime_complete or self._born) < self._born
+        )
+        return _is_finished(trial) and not old
 
     def _is_alive(self, trial: FrozenTrial) -> bool:
         path = self._workers / trial.user_attrs.get(WORKER, "none")

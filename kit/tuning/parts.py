@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kit.data.boxes import Array, Boxes
-from kit.data.targets import Target, held_out
+from kit.data.targets import Target, held_out, split_digest
 from kit.errors import UserError
 from kit.eval.average_precision import Figures, Scorer
 from kit.pipelines.inputs import Inputs, frames_value
@@ -74,3 +74,15 @@ def split_views(data: Inputs, view: str, shares: tuple[float, ...]) -> tuple[lis
 def _slice(view: Target, rows: Array, used: Array) -> Slice:
     positions = np.searchsorted(used, view.frames[rows])
     return Slice(view.coco.labels.on(rows), view.coco.groups[rows], positions)
+
+
+def tuned_views(data: Inputs, view: str) -> dict[str, str]:
+    """The split of each view that tuning on `view` flatters: those that share a group with it."""
+    views = data.views.get()
+    held = held_out(views)
+    groups, frames = (each[~held[view]] for each in (views[view].coco.groups, views[view].frames))
+    return {
+        name: split_digest(own, held[name])
+        for name, own in views.items()
+        if np.isin(own.coco.groups, groups).any() or np.isin(own.frames, frames).any()
+    }

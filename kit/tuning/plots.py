@@ -21,7 +21,7 @@ SLICES_PER_ROW = 3
 def draw_plots(
     folder: Path, journal: Journal, start: FrozenTrial, winner: FrozenTrial, view: str
 ) -> list[Path]:
-    trials, label = journal.finished(), f"{view}: score on the tuning part"
+    trials, label = journal.counted(), f"{view}: score on the tuning part"
     complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
     stopped = [trial for trial in trials if trial.state != TrialState.COMPLETE]
 

@@ -8,6 +8,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from kit.data.boxes import Boxes
 from kit.eval.difference import Difference, paired_difference
+from kit.pipelines.trained import SECTIONS, trains_alike
 from kit.runtime.digests import write_atomically
 from kit.runtime.tracking import Tracker
 from kit.stages.detection.fuse import predictions_on
@@ -46,9 +47,16 @@ class Report:
         return sum(trial.state == TrialState.PRUNED for trial in self.trials)
 
 
-def conclude(trials: Trials, held: Part, folder: Path, tracker: Tracker, run_id: str) -> Report:
+def conclude(
+    trials: Trials,
+    held: Part,
+    tuned_on: dict[str, str],
+    folder: Path,
+    tracker: Tracker,
+    run_id: str,
+) -> Report:
     """The winner is chosen on the tuning part alone. A tie goes to the starting recipe."""
-    finished = trials.journal.finished()
+    finished = trials.journal.counted()
     complete = [trial for trial in finished if trial.state == TrialState.COMPLETE]
     first = next(trial for trial in complete if IS_START in trial.user_attrs)
     best = max([first, *complete], key=lambda trial: trial.values[0])
@@ -56,12 +64,15 @@ def conclude(trials: Trials, held: Part, folder: Path, tracker: Tracker, run_id:
     own = held.views[trials.view]
     difference = paired_difference(own.truth, own.groups, before, after)
 
-    tuned_on = sorted({*trials.start.tuned_on, trials.view})
-    recipe = trials.start.changed({**winner.settings, "tuned_on": tuned_on})
+    recipe = trials.start.changed({**winner.settings, "tuned_on": tuned_on | trials.start.tuned_on})
     heading = (
         f"# The winner of {len(finished)} trials. Its gain over the starting recipe on held-out "
         f"images is {difference.gain:+.4f}: {difference.verdict}.\n"
     )
+    if all(trains_alike(name, recipe, trials.start) for name in SECTIONS):
+        heading += (
+            f"# Should the cache be gone, from_run={run_id} gives it the study's own models.\n"
+        )
     path = folder / WINNER_FILE.format(trials.journal.space.name)
     write_atomically(path, (heading + recipe.to_yaml()).encode())
     plots = draw_plots(folder / "plots", trials.journal, first, best, trials.view)

@@ -11,6 +11,7 @@ from kit.errors import UserError, suggest
 from kit.pipelines.inputs import read_inputs
 from kit.pipelines.recipe import Request
 from kit.pipelines.run import LONGEST_NAME, Display, load_models, run_tags
+from kit.pipelines.trained import RECIPE_FILE
 from kit.runtime.cache import Cache
 from kit.runtime.machine import Machine
 from kit.runtime.tracking import KIND, Tracker
@@ -18,7 +19,7 @@ from kit.tuning.evaluator import Evaluator
 from kit.tuning.identity import identify, study_folder
 from kit.tuning.journal import Journal
 from kit.tuning.mirror import Mirror
-from kit.tuning.parts import split_views
+from kit.tuning.parts import split_views, tuned_views
 from kit.tuning.report import Report, conclude
 from kit.tuning.space import DEFAULT_TRIALS, Space
 from kit.tuning.trials import Trials
@@ -70,6 +71,7 @@ def run_study(
             name = f"study {space.name}: {request.name}"[:LONGEST_NAME]
             run_id = tracker.create(name, run_tags(competition, machine) | tags)
             tracker.log(run_id, params=flatten(start) | space.descriptions)
+            tracker.client.log_text(run_id, start.to_yaml(), RECIPE_FILE)
     with tracker.attend(run_id), journal.working():
         evaluator = Evaluator(start, data, models, machine, cache, tracker, run_id, display)
         trials = Trials(journal, evaluator, start, view, parts)
@@ -83,7 +85,7 @@ def run_study(
             mirror.flush()
         display.start("held-out part")
         with FileLock(folder / "report.lock"):
-            return conclude(trials, held, folder, tracker, run_id)
+            return conclude(trials, held, tuned_views(data, view), folder, tracker, run_id)
 
 
 def _view(space: Space, competition: Competition) -> str:

@@ -61,4 +61,4 @@ fuse:
   top_k: 100
 
 from_run: null
-tuned_on: []
+tuned_on: {}

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from kit.data.boxes import Boxes
 from kit.data.coco import Coco
-from kit.data.targets import Target, held_out
+from kit.data.targets import Target, held_out, split_digest
 from kit.stages.detection.fuse import predictions_on
 
 FIGURES = "figures.json"
@@ -43,6 +43,7 @@ def score(views: dict[str, Target], ranked: Boxes) -> Scores:
             "detector_mAP": alone.score,
             "detector_AP50": alone.ap50,
             "detector_AR100": alone.ar100,
+            "split": split_digest(view, held),
         }
         for part, mask in {"tuning_score": ~held, "held_out_score": held}.items():
             if mask[truth.image].any():
