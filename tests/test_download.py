@@ -6,17 +6,28 @@ import threading
 from pathlib import Path
 from types import SimpleNamespace
 
+import PIL.Image
 import pytest
 import requests
 from data_helpers import fetcher, opened, saved
-from fathomnet_standin import FAULTS, ROOT, SLUG
+from fathomnet_standin import FAULTS, ROOT, SLUG, encoded
 
 from kit.cli.data import data
-from kit.data import download, web
+from kit.data import download, likeness, web
 from kit.data.competition import load_competition
 from kit.errors import UserError
 
 pytest_plugins = ["data_helpers"]
+
+
+def fetch_some(ocean, count):
+    """The failures among that many images of one host."""
+    content = encoded(ocean.scene()[0])
+    wanted = [
+        download.Wanted(ocean.host(f"{n}.png", content), Path(f"{n}.png"), None)
+        for n in range(count)
+    ]
+    return download.download(wanted, fetcher().cache, lambda *_: None)
 
 
 def test_a_faulty_host_and_a_kill_end_with_every_image_whole_and_none_fetched_again(ocean):
@@ -62,13 +73,57 @@ def test_a_ready_workspace_uses_no_network_and_reads_no_image(ocean, monkeypatch
     assert ocean.requests == ocean.kaggle.calls == []
 
 
-def test_a_partial_file_from_another_tool_is_replaced(ocean):
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda content, pixels: content[:5000],
+        lambda content, pixels: content[:-4],
+        lambda content, pixels: b"",
+        lambda content, pixels: (jpeg := encoded(pixels, "JPEG"))[:2000].ljust(len(jpeg), b"\0"),
+        lambda content, pixels: encoded(pixels, size=(200, 200)),
+        lambda content, pixels: encoded(pixels, size=(192, 256)),
+    ],
+    ids=["partial", "last bytes", "empty", "zeros", "square", "on its side"],
+)
+def test_a_file_that_a_run_could_not_read_is_replaced(ocean, spoil):
     opened()
     path = ROOT / "images" / (image := ocean.test["images"][0])["file_name"]
-    path.write_bytes(path.read_bytes()[:5000])
+    path.write_bytes(spoil(path.read_bytes(), ocean.scene()[0]))
     opened(fetch=False)
     opened()
     assert path.read_bytes() == ocean.content_of(image)
+
+
+def test_a_small_copy_on_disk_and_an_exif_rotation_are_accepted(ocean):
+    (exif := PIL.Image.Exif())[0x0112] = 6
+    turned = encoded(ocean.scene()[0], "JPEG", (192, 256), exif=exif)
+    ocean.images[ocean.path_of(ocean.test["images"][0])] = turned
+    small = opened().test.paths[1]
+    small.write_bytes(encoded(ocean.scene()[0], size=(64, 48)))
+    ocean.requests.clear()
+    assert (opened().test.paths[0].read_bytes(), ocean.requests) == (turned, [])
+
+
+@pytest.mark.parametrize(("size", "reason"), [((300, 300), "shape"), ((64, 48), "thumbnail")])
+def test_a_placeholder_is_not_saved_as_the_image(ocean, size, reason):
+    image = ocean.train["images"][1]
+    ocean.images[ocean.path_of(image)] = encoded(ocean.scene()[0], size=size)
+    assert reason in opened().notes[-1]
+    path = ROOT / "images" / image["file_name"]
+    assert not path.exists()
+    path.write_bytes(encoded(ocean.scene()[0], size=(300, 300)))
+    assert opened().train.coco.image_ids.tolist() == [1, 3, 4]
+
+
+def test_an_image_is_decoded_once_until_the_code_changes(ocean, monkeypatch):
+    decoded, decode = [], likeness.decode
+    monkeypatch.setattr(likeness, "decode", lambda content: decoded.append(1) or decode(content))
+    ocean.publish()
+    paths = opened().test.paths
+    assert len(decoded) == 9
+    monkeypatch.setattr(likeness, "fingerprint", lambda module: {"code": "edited"})
+    fetcher().looks(paths)
+    assert len(decoded) == 13
 
 
 def test_a_training_image_that_is_gone_is_left_out_until_kit_data_finds_it(ocean):
@@ -89,6 +144,22 @@ def test_a_passing_fault_stops_the_run_unless_the_user_gives_up(ocean):
         opened()
     data(skip_failed=True)
     assert len(opened().train.coco.images) == 3
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_many_lasting_losses_stop_the_run_and_are_asked_for_again(ocean, status):
+    ocean.fault = lambda path: status if "Tiburon" in path and "/1/" not in path else None
+    for _ in range(2):
+        with pytest.raises(UserError, match=rf"(?s)3 of .*HTTP {status}.*--skip-failed"):
+            opened()
+    data(skip_failed=True)
+    data()
+    assert len(opened().train.coco.images) == 1
+    shutil.rmtree("cache")
+    with pytest.raises(UserError):
+        opened()
+    ocean.fault = lambda path: None
+    assert len(opened().train.coco.images) == 4
 
 
 def test_a_missing_test_image_stops_every_run(ocean):
@@ -148,10 +219,47 @@ def test_retry_after_sets_the_pause(ocean):
     assert pauses == [17] * (web.ATTEMPTS - 1)
 
 
-def test_a_dead_host_is_not_asked_for_every_image(ocean):
-    ocean.fault = lambda path: 503
-    wanted = [download.Wanted(f"{ocean.address}/{n}", Path(f"{n}.png"), 1) for n in range(60)]
-    assert len(download.download(wanted, lambda *_: None)) == 60
+def test_retry_after_holds_back_the_hosts_other_images(ocean, monkeypatch):
+    faults, pauses = iter([429]), []
+    ocean.fault, ocean.retry_after = lambda path: next(faults, None), "17"
+    stopped = SimpleNamespace(wait=pauses.append, set=lambda: None)
+    threads = SimpleNamespace(**vars(threading) | {"Event": lambda: stopped})
+    monkeypatch.setattr(download, "threading", threads)
+    monkeypatch.setattr(download, "time", SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(download, "PER_HOST", 1)
+    assert fetch_some(ocean, 3) == {}
+    assert pauses == [0, 17, 17, 17, 17]  # The last two are the other images'.
+
+
+def test_a_host_gets_four_requests_at_once(ocean, monkeypatch):
+    """Replies are held until every worker has either sent its request or queued for a slot."""
+    everyone, answered = threading.Barrier(download.WORKERS), threading.Barrier(4)
+    inside, counts = [], []
+
+    class Slots(threading.Semaphore):
+        def __enter__(self):
+            if not self.acquire(blocking=False):
+                everyone.wait(60)
+                self.acquire()
+
+    def hold(path):
+        inside.append(path)
+        if len(counts) < 4:
+            everyone.wait(60)
+            counts.append(len(inside))
+            answered.wait(60)
+
+    ocean.fault = hold
+    threads = SimpleNamespace(**vars(threading) | {"Semaphore": Slots})
+    monkeypatch.setattr(download, "threading", threads)
+    assert fetch_some(ocean, download.WORKERS) == {}
+    assert counts == [4] * 4
+
+
+@pytest.mark.parametrize("fault", [503, 403, "html"])
+def test_a_dead_or_refusing_host_is_not_asked_for_every_image(ocean, fault):
+    ocean.fault = lambda path: fault
+    assert len(fetch_some(ocean, 60)) == 60
     assert len({path for path, _ in ocean.requests}) < download.GIVE_UP_AFTER + download.PER_HOST
 
 

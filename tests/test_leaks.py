@@ -9,6 +9,7 @@ import pytest
 from data_helpers import SHARED, build, needs_shared, opened, saved, uuids
 from fathomnet_standin import CATEGORIES, EMAIL, ROOT, SIZE, encoded
 
+from kit.data import likeness
 from kit.data.likeness import Gallery, look_at
 from kit.data.origins import origin_of
 from kit.demo.competition import draw_competition
@@ -130,6 +131,21 @@ def test_a_copy_in_a_coco_file_on_disk_never_reaches_the_view(ocean):
     file = saved("mine.json", {"images": images, "annotations": notes, "categories": CATEGORIES})
     assert build(file=file).leaks == {"test image by content": 1}
     assert [path.read_bytes() for path in Path("data/views", ROOT.name).iterdir()] == [clean]
+
+
+@pytest.mark.parametrize("name", ["{}_png.rf.0123abcd.jpg", "test_{}.png", "{}/crop.png"])
+def test_a_test_uuid_inside_a_name_drops_the_frame_unseen(ocean, monkeypatch, name):
+    view = ocean.split(3, "framegrabs/Ventana/images/{}/a.png")
+    hidden, (named, linked, clean) = ocean.test["images"][0]["file_name"][:-4], view["images"]
+    named["file_name"] = name.format(hidden.upper())
+    linked["coco_url"] = f"{ocean.address}/{name.format(hidden)}"
+    (file := Path(named["file_name"])).parent.mkdir(exist_ok=True)
+    file.write_bytes(ocean.content_of(named))
+    seen = []
+    monkeypatch.setattr(likeness, "look_at", lambda content: seen.append(1) or look_at(content))
+    built = build(file=saved("mine.json", view))
+    assert (built.leaks, seen) == ({"test image by UUID": 2}, [])
+    assert uuids(built) == {clean["file_name"][:-4]}
 
 
 def test_a_view_that_the_user_brings_is_guarded_and_its_file_untouched(ocean):

@@ -172,6 +172,26 @@ def test_an_edited_description_hides_nothing_and_another_file_is_sent(work, serv
     assert len(server.uploads) == 2
 
 
+def test_a_recorded_submission_is_not_sent_again_when_the_list_lacks_it(work, server):
+    first = work.submit(work.run())
+    server.faults["ListSubmissions"] = [(200, {})] * 1000
+    server.faults["GetSubmission"] = [DROP] * 3
+    work.fails(twin := work.run(), "No usable answer")
+    second = work.submit(twin)
+    assert (second.ref, second.public, second.already_sent) == (first.ref, first.public, True)
+    assert len(server.uploads) == 1
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_another_teams_submission_does_not_hold_the_file_back(work, server, status):
+    work.submit(work.run())
+    server.submissions.clear()
+    server.pending_polls = 0
+    work.tracker.log(work.tracker.find("last").info.run_id, tags={"kit.kaggle.sent_at": "0"})
+    server.faults["GetSubmission"] = [failure(status, "No")]
+    assert not work.submit(work.run()).already_sent
+
+
 def test_two_processes_send_once_and_keep_stdout_clean(work, server):
     work.run()
     os.environ["VERBOSE"] = "1"

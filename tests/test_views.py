@@ -6,16 +6,19 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from data_helpers import SHARED, build, frozen, needs_shared, opened, saved, uuids
+from data_helpers import SHARED, build, fetcher, frozen, needs_shared, opened, saved, uuids
 from fathomnet_standin import FAULTS, ROOT, SLUG, box, encoded
 from helpers import ON_CPU
 from kaggle_standin import official_score
 
+from kit.data.coco import read_coco
+from kit.data.competition import load_competition
 from kit.data.fathomnet.crosswalk import Match, match, read_table
 from kit.data.fathomnet.records import read_uuids
 from kit.data.fathomnet.sheet import Sheet
 from kit.errors import UserError
-from kit.pipelines.inputs import truth_digest
+from kit.pipelines.inputs import read_inputs, truth_digest
+from kit.pipelines.view_steps import Builder
 from kit.runtime.tracking import Tracker
 
 pytest_plugins = ["data_helpers"]
@@ -46,6 +49,51 @@ def test_one_submit_goes_from_an_empty_folder_to_a_recorded_score(demo, ocean):
     assert "dropped by the leak guard: 1" in done.stderr
 
 
+def test_the_command_stops_when_many_images_are_lost_unless_told_to_skip_them(ocean):
+    kept, *_ = [ocean.publish() for _ in range(12)]
+    ocean.fault = lambda path: 404 if "Ventana" in path and "/3000/" not in path else None
+    stopped = ocean.kaggle.kit("views")
+    assert stopped.returncode == 1
+    assert "11 of the view's 12" in stopped.stderr and "--skip-failed" in stopped.stderr
+    assert load_competition(SLUG).view_build is None
+    document = json.loads(ocean.kaggle.kit("views", "--skip-failed", "--json").stdout)
+    assert document["left_out"] == {"not downloaded (HTTP 404)": 11}
+    assert opened().view_build == document["digest"]
+    Path("list.txt").write_text(kept["uuid"])
+    printed = ocean.kaggle.kit("views", "--from", "list.txt", "--count", "5").stdout
+    assert f"Build {document['digest']} is frozen" in printed
+
+
+def test_the_query_reports_once_a_page(ocean):
+    for _ in range(9):
+        ocean.publish()
+    reports, source = [], fetcher()
+    source.display.progress = lambda counted, done, total: reports.append(done)
+    Builder(None, source).ask(None)
+    assert reports == [7, 9]
+
+
+def test_a_changed_or_deleted_image_of_a_build_is_named_with_its_remedy(ocean):
+    view = ocean.split(1, "a.png")
+    Path(view["images"][0]["file_name"]).write_bytes(ocean.content_of(view["images"][0]))
+    del view["images"][0]["coco_url"]
+    built = build(file=saved("mine.json", view))
+    [path] = opened().views["external_mbari"].paths
+    path.write_bytes(encoded(ocean.scene()[0]))
+    for _ in range(2):
+        assert "external_mbari has changed in 1 of its images" in opened().notes[0]
+    assert (build(file=Path("mine.json")).digest, opened().notes) == (built.digest, [])
+    path.unlink()
+    with pytest.raises(UserError, match="kit views --from"):
+        read_inputs(opened(), fetcher().cache.digests)
+
+
+def test_a_dive_is_one_group_in_a_build_and_in_a_brought_file(ocean):
+    file = saved("mine.json", ocean.split(1, "framegrabs/Mini%20ROV/images/0012/a.png"))
+    build(file=file)
+    assert opened().views["external_mbari"].coco.groups == read_coco(file).groups
+
+
 def test_which_frames_and_boxes_enter_each_view(ocean):
     fish = box("Sebastes")
     strict = [
@@ -62,7 +110,7 @@ def test_which_frames_and_boxes_enter_each_view(ocean):
     ocean.publish(boxes=[box("Beroe")]), ocean.publish(boundingBoxes=None)
     ocean.publish(url=None, uuid=None), ocean.publish("elsewhere/a.png"), ocean.publish(width=9)
     ocean.publish(url=f"{ocean.address}/static/m3/framegrabs/Ventana/images/1/gone.png")
-    built = build()
+    built = build(skip_failed=True)
     assert uuids(built, "external_mbari_strict") == {record["uuid"] for record in strict}
     assert uuids(built) == {record["uuid"] for record in strict + loose}
     notes = frozen(built)["annotations"]
@@ -141,6 +189,32 @@ def test_corrections_win_and_last(ocean):
     assert Sheet(sheet, CLASSES).corrections.keys() == {"beroe", "sebastes", "-blob"}
 
 
+@pytest.mark.parametrize(("during", "at_once"), [("/api", {1, 2}), ("/static", {1})])
+def test_a_correction_saved_during_a_build_is_kept(ocean, during, at_once):
+    ocean.publish(boxes=[box("Beroe"), box("Sebastes")])
+    sheet = Path(build().sheet)
+    corrected = sheet.read_bytes().replace(b"Beroe,1,none", b"Beroe,1,jelly")
+    shutil.rmtree("data/views")
+
+    def save(path):
+        if path.startswith(during):
+            sheet.write_bytes(corrected)
+
+    ocean.fault = save
+    assert {note["category_id"] for note in frozen(build())["annotations"]} == at_once
+    assert Sheet(sheet, CLASSES).corrections.keys() == {"beroe"}
+
+
+def test_a_class_can_be_corrected_to_unresolved(ocean):
+    ocean.publish(boxes=[box("Farrea"), box("Sebastes")])
+    sheet = Path(build().sheet)
+    sheet.write_bytes(sheet.read_bytes().replace(b"Farrea,1,sponge", b"Farrea,1,Unresolved"))
+    for _ in range(2):
+        built = build()
+        assert [note["category_id"] for note in frozen(built)["annotations"]] == [1]
+        assert (sheet_rows(built)["Farrea"]["class"], built.unresolved) == ("unresolved", [])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -154,6 +228,11 @@ def test_a_bad_sheet_is_explained(tmp_path, text, message):
     (tmp_path / "sheet.csv").write_text(text)
     with pytest.raises(UserError, match=message):
         Sheet(tmp_path / "sheet.csv", CLASSES)
+
+
+def test_a_correction_applies_however_its_accents_are_encoded(tmp_path):
+    (tmp_path / "sheet.csv").write_text("concept,class\nMu\u0308ller sponge,sponge\n", "utf-8")
+    assert list(Sheet(tmp_path / "sheet.csv", CLASSES).corrections) == ["m\xfcller sponge"]
 
 
 def test_a_uuid_list_is_read_as_people_save_it(tmp_path):
@@ -210,7 +289,7 @@ def test_the_2023_frames_map_as_the_organisers_grouped_them(ocean):
     for image in source["images"]:
         image["coco_url"] = f"{ocean.address}/{image['id']}.png"
         image["width"], image["height"] = 1920, 1080
-    content = encoded(ocean.scene()[0], size=(64, 36))
+    content = encoded(ocean.scene()[0], size=(960, 540))
     ocean.images |= {
         f"/{image['id']}.png": content + b"%d" % image["id"] for image in source["images"]
     }

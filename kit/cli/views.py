@@ -35,10 +35,14 @@ def views(
     ] = None,
     seed: Annotated[int, Parameter(help="Another seed chooses other frames.")] = 0,
     table: Annotated[Path | None, Parameter(help="Your own table of classes and taxa.")] = None,
+    skip_failed: Annotated[
+        bool, Parameter(help="Build without the images that fail, however many they are.")
+    ] = False,
     json: Json = False,
     machine: Where = None,
 ) -> None:
-    competition, source = load_competition(data), Source(file, images, table, count, seed)
+    competition = load_competition(data)
+    source = Source(file, images, table, count, seed, skip_failed)
     with Bars() as bars:
         build = build_views(competition, source, Fetcher(machine or Machine(), bars))
     if json:

@@ -1,6 +1,5 @@
 """COCO detection files."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,11 +12,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from kit.data.boxes import Array, Boxes
+from kit.data.dives import place_of
 from kit.data.documents import read_json, validate
 from kit.errors import UserError, some
-
-# MBARI's URLs end in <vehicle>/images/<dive>/<frame>, with or without leading zeros on the dive.
-MBARI_DIVE = re.compile(r"([^/]+)/images/0*(\d+)/[^/]+$")
 
 
 class Record(BaseModel):
@@ -34,15 +31,15 @@ class Image(Identified):
     height: PositiveInt
     group: str | None = None
     coco_url: str | None = None
+    sha256: str | None = None
 
     @property
     def source(self) -> str | None:
         """The dive or clip that the frame is from, if its record tells."""
         if self.group or not self.coco_url:
             return self.group or None
-        url = unquote(self.coco_url)
-        dive = MBARI_DIVE.search(url)
-        return "/".join(dive.groups()) if dive else url.rpartition("/")[0]
+        place = place_of(self.coco_url)
+        return place.dive if place else unquote(self.coco_url).rpartition("/")[0]
 
 
 class Category(Identified):

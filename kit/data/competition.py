@@ -70,6 +70,7 @@ class CompetitionFile(Settings):
 class Split:
     coco: Coco
     folder: Path
+    build: str | None = None  # the digest, if `kit views` built it
 
     @cached_property
     def paths(self) -> list[Path]:
@@ -80,7 +81,7 @@ class Split:
         rows = np.flatnonzero([not reason for reason in reasons])
         images = [self.coco.images[row] for row in rows]
         coco = replace(self.coco, images=images, labels=self.coco.labels.on(rows))
-        return Split(coco, self.folder)
+        return replace(self, coco=coco)
 
 
 class Competition:
@@ -107,10 +108,20 @@ class Competition:
     def views(self) -> dict[str, Split]:
         """Those that `kit views` built, and those in the file. `open_competition` guards them."""
         images = view_images(self.name).absolute()
-        built = current_views(self.name)
-        files = {name: SplitFile(file=path, images=images) for name, path in built.items()}
-        files |= self._file.views or {}
-        return {name: self._labelled(file) for name, file in files.items()}
+        own = self._file.views or {}
+        built = {
+            name: replace(
+                self._labelled(SplitFile(file=path, images=images)), build=path.parent.name
+            )
+            for name, path in current_views(self.name).items()
+            if name not in own
+        }
+        return built | {name: self._labelled(file) for name, file in own.items()}
+
+    @property
+    def view_build(self) -> str | None:
+        """The digest of the build whose views are in use."""
+        return next((view.build for view in self.views.values() if view.build), None)
 
     @property
     def splits(self) -> list[tuple[str, Split]]:

@@ -1,7 +1,7 @@
 """Images, known by their content and decoded ahead of whatever uses them."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,22 +37,42 @@ class Frames:
         import cv2
 
         path, (width, height) = self.paths[index], self.sizes[index]
-        encoded = np.fromfile(path, np.uint8)
-        # Labels refer to the stored pixels, unless only the EXIF rotation gives the declared shape.
-        for orientation in (cv2.IMREAD_IGNORE_ORIENTATION, 0):
-            flags = cv2.IMREAD_COLOR_RGB | orientation
-            pixels = cv2.imdecode(encoded, flags) if encoded.size else None
-            if pixels is None:
-                raise UserError(f"{path} is damaged, or is not an image. Replace the file.")
-            if pixels.shape[:2] == (height, width):
-                return pixels
-            if abs(pixels.shape[1] / pixels.shape[0] * height / width - 1) < ASPECT_TOLERANCE:
-                return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
-        assert pixels is not None
+        if (pixels := decode(path.read_bytes(), (width, height))) is None:
+            raise UserError(f"{path} is damaged, or is not an image. Replace the file.")
+        if size_of(pixels) == (width, height):
+            return pixels
+        if same_shape(size_of(pixels), (width, height)):
+            return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
         raise UserError(
             f"{path} is {pixels.shape[1]}x{pixels.shape[0]}, but its COCO record says "
             f"{width}x{height}, so its boxes cannot be placed. Correct the record or the file."
         )
+
+
+def decode(content: bytes, declared: Sequence[int] | None = None) -> Array | None:
+    """RGB bytes, or None unless the image is whole.
+
+    Labels refer to the stored pixels, unless only the EXIF rotation gives the declared shape.
+    """
+    import cv2
+
+    for orientation in (cv2.IMREAD_IGNORE_ORIENTATION, 0):
+        try:
+            encoded = np.frombuffer(content, np.uint8)
+            pixels = cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB | orientation)
+        except cv2.error:
+            return None
+        if pixels is None or declared is None or same_shape(size_of(pixels), declared):
+            break
+    return pixels
+
+
+def size_of(pixels: Array) -> tuple[int, int]:
+    return pixels.shape[1], pixels.shape[0]
+
+
+def same_shape(size: Sequence[int], declared: Sequence[int]) -> bool:
+    return abs(size[0] / size[1] * declared[1] / declared[0] - 1) < ASPECT_TOLERANCE
 
 
 def ahead(function: Callable[[In], Out], items: Iterable[In], workers: int) -> Iterator[Out]:

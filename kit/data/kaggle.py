@@ -91,7 +91,7 @@ class Kaggle:
                 return
             request.page_token = page.next_page_token
 
-    def submission(self, ref: int) -> Submission:
+    def submission(self, ref: int) -> Submission | None:
         from kagglesdk.competitions.types.competition_api_service import ApiGetSubmissionRequest
 
         request = ApiGetSubmissionRequest()
@@ -99,7 +99,7 @@ class Kaggle:
         try:
             return self._submission(self._ask("get_submission", request))
         except NotFound:  # A new submission takes a moment to appear.
-            return Submission(ref)
+            return None
 
     def left_today(self) -> int | None:
         """Advice only: Kaggle answers all zeros for an account that has no team yet."""

@@ -30,7 +30,7 @@ class Known:
                 self.dives[origin.dive].append(origin)
 
     def match(self, origin: Origin, sha256: str | None, look: Look | None) -> str | None:
-        if origin.uuids & self.uuids:
+        if origin.mentions & self.uuids:
             return "UUID"
         if origin.frame in self.frames:
             return "URL"

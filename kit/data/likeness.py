@@ -1,7 +1,6 @@
 """Whether two files show the same picture, however each was encoded or resized."""
 
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +9,10 @@ import PIL.Image
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kit.data.boxes import Array
-from kit.data.frames import ahead
+from kit.data.frames import ahead, decode, same_shape, size_of
 from kit.runtime.cache import Cache
-from kit.runtime.items import KEY
+from kit.runtime.fingerprint import fingerprint
+from kit.runtime.items import KEY, ItemStore
 
 SIDE = 64
 CANDIDATES = 8
@@ -20,6 +20,10 @@ LEAST_CORRELATION = 0.7  # of fine detail
 # A copy's thumbnail may be off by this many grey levels, plus this share of the local contrast.
 NOISE, CONTRAST_SHARE = 4.0, 0.35
 GAINS = (0.8, 1.25)  # Video and full range differ by 1.16.
+NO_LOOKS: dict[str, Array] = {
+    "size": np.empty((0, 2), np.int64),
+    "thumbnail": np.empty((0, SIDE, SIDE), np.float16),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,41 +31,62 @@ class Look:
     size: tuple[int, int]
     thumbnail: Array  # [SIDE, SIDE] float16 grey levels, since dark frames differ by fractions
 
+    def fits(self, declared: Sequence[int] | None, content: Callable[[], bytes]) -> bool:
+        """Whether `Frames.read` takes it. Only one that lies on its side is decoded again."""
+        if declared is None or same_shape(self.size, declared):
+            return True
+        turned = decode(content(), declared) if same_shape(self.size[::-1], declared) else None
+        return turned is not None and same_shape(size_of(turned), declared)
+
 
 def look_at(content: bytes) -> Look | None:
     """None unless the bytes are a whole image."""
-    try:
-        with PIL.Image.open(io.BytesIO(content)) as image:
-            small = image.convert("F").resize((SIDE, SIDE), PIL.Image.Resampling.BILINEAR)
-            levels = np.asarray(small) / (257 if image.mode.startswith("I;16") else 1)
-            return Look(image.size, levels.astype(np.float16))
-    except Exception:  # Each decoder has its own errors, and ultralytics adds ImportError.
+    if (pixels := decode(content)) is None:
         return None
+    grey = PIL.Image.fromarray(pixels).convert("F")
+    small = grey.resize((SIDE, SIDE), PIL.Image.Resampling.BILINEAR)
+    return Look(size_of(pixels), np.asarray(small).astype(np.float16))
+
+
+def look_store(cache: Cache) -> ItemStore:
+    return cache.items("looks", fingerprint(__name__))
+
+
+def keep_look(store: ItemStore, sha256: str, look: Look | None) -> None:
+    found = look and {"size": np.array([look.size]), "thumbnail": look.thumbnail[None]}
+    store.add(_keys([sha256]), np.array([bool(look)]), **(found or NO_LOOKS))
 
 
 def look_at_files(
     paths: Sequence[Path], cache: Cache, workers: int, progress: Callable[[str, int, int], None]
 ) -> dict[Path, Look]:
-    """The files that exist and decode. Each content is decoded once, ever."""
+    """The files that exist and decode. Each content is decoded once."""
     paths = [path for path in dict.fromkeys(paths) if path.is_file()]
-    keys = np.frombuffer(bytes.fromhex("".join(cache.digests(paths))), KEY)
-    empty: dict[str, Array] = {
-        "size": np.empty((0, 2), np.int64),
-        "thumbnail": np.empty((0, SIDE, SIDE), np.float16),
-    }
-    with cache.items("looks", ["bilinear grey", SIDE]) as store:
+    contents = cache.digests(paths)
+    keys = _keys(contents)
+    with look_store(cache) as store:
         rows = store.missing(keys)
         looks = ahead(lambda row: look_at(paths[row].read_bytes()), rows, workers)
         for done, (row, look) in enumerate(zip(rows, looks, strict=True), start=1):
-            found = look and {"size": np.array([look.size]), "thumbnail": look.thumbnail[None]}
-            store.add(keys[row : row + 1], np.array([bool(look)]), **(found or empty))
+            keep_look(store, contents[row], look)
             progress("images", done, len(rows))
-        counts, arrays = store.get(keys, **empty)
+        counts, arrays = store.get(keys, **NO_LOOKS)
     return {
         paths[row]: Look((int(width), int(height)), thumbnail)
         for row, (width, height), thumbnail in zip(
             np.flatnonzero(counts), arrays["size"], arrays["thumbnail"], strict=True
         )
+    }
+
+
+def fitting(
+    looks: Mapping[Path, Look], paths: Iterable[Path], sizes: Iterable[Sequence[int] | None]
+) -> dict[Path, Look]:
+    """The files that a run can read at their declared sizes."""
+    return {
+        path: looks[path]
+        for path, size in zip(paths, sizes, strict=True)
+        if path in looks and looks[path].fits(size, path.read_bytes)
     }
 
 
@@ -84,6 +109,10 @@ class Gallery:
             correlations[row] > LEAST_CORRELATION and _agree(self._looks[row], look)
             for row in np.argsort(-correlations)[:CANDIDATES]
         )
+
+
+def _keys(contents: Sequence[str]) -> Array:
+    return np.frombuffer(bytes.fromhex("".join(contents)), KEY)
 
 
 def _detail(look: Look) -> Array:

@@ -9,11 +9,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from kit.data.coco import Coco
+from kit.data.dives import place_of
 from kit.data.documents import read_json
 
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-# <vehicle>/images/<dive>/<frame>, or <vehicle>/stills/<year>/<day>/<frame> for the oldest.
-FRAMEGRAB = re.compile(r"/(?:framegrabs|staging)/([^/]+)/(?:images|stills)/([\d/]+)/([^/]+)$")
 TIMECODE = re.compile(r"(\d\d)[-_:](\d\d)[-_:](\d\d)[-_:](\d\d)(?!\d)")
 ELAPSED = re.compile(rf"(\d+)-+({UUID.pattern})")  # milliseconds into a video
 STAMP = re.compile(r"\d{8}t\d{6}")
@@ -22,7 +21,8 @@ STAMP = re.compile(r"\d{8}t\d{6}")
 @dataclass(frozen=True)
 class Origin:
     url: str
-    uuids: frozenset[str]
+    uuids: frozenset[str]  # the frame's own
+    mentions: frozenset[str]  # every UUID in its names and URL, which may be a video's
     frame: str | None  # the same under every spelling of the URL
     dive: str | None
     is_framegrab: bool
@@ -37,9 +37,9 @@ def origin_of(
     url = url or ""
     address = re.sub(r"^\w+://(www\.|database\.)?", "", unquote(unquote(url)))
     frame, dive, clocks, time = address or None, group, {}, _time(taken)
-    if grab := FRAMEGRAB.search(re.split("[?#]", address)[0].lower()):
-        vehicle, stem = re.sub(r"[\W_]", "", grab[1]), PurePosixPath(grab[3]).stem
-        dive = "/".join([vehicle, *(part.lstrip("0") for part in grab[2].split("/"))])
+    is_framegrab = False
+    if (place := place_of(url)) and (is_framegrab := place.is_framegrab):
+        dive, stem = place.dive, PurePosixPath(place.file).stem
         if code := TIMECODE.match(stem):
             hours, minutes, seconds, _ = map(int, code.groups())
             clocks["tape"], stem = 3600.0 * hours + 60 * minutes + seconds, "_".join(code.groups())
@@ -50,10 +50,12 @@ def origin_of(
         frame = f"{dive}/{stem.replace('-', '_')}"
     if time and (time.hour or time.minute or time.second):  # Midnight is a date without a time.
         clocks["utc"] = time.timestamp()
-    # A UUID that is only a part of a name is the video's, and other frames share it.
-    stems = (PurePosixPath(text.lower()).name.partition(".")[0] for text in (*names, address))
+    texts = [text.lower() for text in (*names, address)]
+    stems = (PurePosixPath(text).name.partition(".")[0] for text in texts)
     uuids = frozenset(filter(UUID.fullmatch, stems))
-    return Origin(url, uuids, frame, dive, bool(grab), clocks, time.year if time else None)
+    mentions = frozenset(UUID.findall(" ".join(texts)))
+    year = time.year if time else None
+    return Origin(url, uuids, mentions, frame, dive, is_framegrab, clocks, year)
 
 
 def origins_of(coco: Coco) -> list[Origin]:

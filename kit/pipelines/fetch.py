@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from kit.data.competition import Competition, Split
 from kit.data.kaggle import Kaggle
 from kit.data.kaggle_files import fetch_files
 from kit.data.leaks import Guard, Known
-from kit.data.likeness import Look, look_at_files
+from kit.data.likeness import Look, fitting, look_at_files
 from kit.data.origins import Origin, origins_of
 from kit.data.places import inside
 from kit.errors import UserError, some
@@ -36,6 +37,7 @@ class Absent:
 
 class Lacking(NamedTuple):
     split: str
+    split_size: int
     folder: Path
     image: Image
     origin: Origin
@@ -102,10 +104,11 @@ class Fetcher:
         return [replace(image, lasting=True) for image in absent]
 
     def _lacking(self, splits: Sequence[tuple[str, Split]]) -> list[Lacking]:
-        whole = self.looks(path for _, split in splits for path in split.paths)
+        looks = self.looks(path for _, split in splits for path in split.paths)
         return [
-            Lacking(name, split.folder, image, origin)
+            Lacking(name, len(split.paths), split.folder, image, origin)
             for name, split in splits
+            for whole in [fitting(looks, split.paths, split.coco.sizes.tolist())]
             if not whole.keys() >= set(split.paths)
             for image, path, origin in zip(
                 split.coco.images, split.paths, origins_of(split.coco), strict=True
@@ -116,38 +119,50 @@ class Fetcher:
     def _download(
         self, lacking: Sequence[Lacking], retry: bool, guard: Guard | None = None
     ) -> list[Absent]:
-        from kit.data.download import Failure, Wanted, download
+        from kit.data.download import Failure, Wanted, download, too_many
 
         wanted: dict[Path, Wanted] = {}
-        for _, folder, image, origin in lacking:
+        for *_, folder, image, origin in lacking:
             if origin.url and (retry or origin.url not in self.given_up):
                 path = inside(folder, image.file_name)
-                job = Wanted(origin.url, path, image.width * image.height)
+                job = Wanted(origin.url, path, (image.width, image.height))
                 if wanted.setdefault(path, job).url != job.url:
                     raise UserError(
                         f"Two records with different URLs are both named {path}. Give each "
                         "split an `images` folder of its own, or correct the names."
                     )
         failures = {url: Failure(reason, lasting=True) for url, reason in self.given_up.items()}
-        failures[""] = Failure("missing or damaged, and its record has no URL")
+        failures[""] = Failure("missing, damaged or not of its record's shape, and it has no URL")
         if wanted:
             self.display.start("downloading images")
-            outcome = download(list(wanted.values()), self.display.progress, guard)
-            for job in wanted.values():
-                self.given_up.pop(job.url, None)
-                failures.pop(job.url, None)
+            outcome = download(list(wanted.values()), self.cache, self.display.progress, guard)
+            for url in {job.url for job in wanted.values()} - {job.url for job in outcome}:
+                self.given_up.pop(url, None)
+                failures.pop(url, None)
             failures |= {job.url: failure for job, failure in outcome.items()}
-            self.given_up |= {url: why.reason for url, why in failures.items() if why.lasting}
+        failed = [(each, why) for each in lacking if (why := failures.get(each.origin.url))]
+        if wanted:
+            lost = Counter(each.split for each, why in failed if not why.leak)
+            self.given_up |= {
+                each.origin.url: why.reason
+                for each, why in failed
+                if why.leak or (why.lasting and not too_many(lost[each.split], each.split_size))
+            }
             self.remember()
         return [
-            Absent(name, str(folder / image.file_name), origin.url or None, why.reason, why.lasting)
-            for name, folder, image, origin in lacking
-            if (why := failures.get(origin.url))
+            Absent(
+                name,
+                str(folder / image.file_name),
+                origin.url or None,
+                why.reason,
+                origin.url in self.given_up,
+            )
+            for (name, _, folder, image, origin), why in failed
         ]
 
 
 def require(absent: Sequence[Absent]) -> None:
-    """Stop for a test image, and for any other that a second try may bring."""
+    """Stop for a test image, and for any other that has not been given up."""
     for images, remedy in [
         (
             [image for image in absent if image.split == "test"],

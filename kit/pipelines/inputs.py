@@ -88,10 +88,14 @@ def _frames(split: Split, rows: Array | None, digests: FileDigests) -> Frames:
     rows = np.arange(len(split.coco.images)) if rows is None else rows
     paths = [split.paths[row] for row in rows]
     if missing := [path for path in paths if not path.is_file()]:
+        remedy = (
+            "Bring the others back with the `kit views --from` command that built the view."
+            if split.build
+            else "Put the others there, or correct `images` in the competition file."
+        )
         raise UserError(
             f"{len(missing):,} of the images in {split.coco.path} are missing: {some(missing, 3)}. "
-            "`kit data` downloads those that have a URL. Put the others there, or correct "
-            "`images` in the competition file."
+            f"`kit data` downloads those that have a URL. {remedy}"
         )
     sizes = split.coco.sizes[rows]
     keys = "".join(map(digest, zip(digests(paths), sizes.tolist(), strict=True)))

@@ -5,11 +5,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from kit.data import leaks, likeness, origins
-from kit.data.competition import Competition, load_competition
+from kit.data import dives, frames, leaks, likeness, origins
+from kit.data.competition import Competition, Split, load_competition
 from kit.data.fathomnet.frozen import FULL
 from kit.data.leaks import in_words, tally
-from kit.errors import UserError
+from kit.errors import UserError, some
 from kit.pipelines.fetch import Fetcher, require
 from kit.pipelines.run import Display
 from kit.runtime.digests import digest, write_atomically
@@ -46,12 +46,34 @@ def open_competition(
             competition.views[name] = view = view.without(reasons)
             note = f"The view {name} loses {sum(dropped.values()):,} of its {len(reasons):,} images"
             if view.coco.labels["crowd"].all():
+                remedy = (
+                    "`kit views` makes a new one."
+                    if view.build
+                    else "A view needs images of its own: replace it, or remove it from the "
+                    "competition file."
+                )
                 raise UserError(
-                    f"{note} ({in_words(dropped)}), which leaves nothing to score. A view needs "
-                    "images of its own: replace it, or remove it from the competition file."
+                    f"{note} ({in_words(dropped)}), which leaves nothing to score. {remedy}"
                 )
             competition.notes.append(f"{note} ({in_words(dropped)}).")
+        if changed := _changed(view, fetcher):
+            competition.notes.append(
+                f"The view {name} has changed in {len(changed):,} of its images, so its scores are "
+                f"not comparable with earlier ones: {some(changed, 3)}. Restore those files, or "
+                "delete them to have them downloaded again."
+            )
     return competition
+
+
+def _changed(view: Split, fetcher: Fetcher) -> list[Path]:
+    """The files that differ from the SHA-256 in their records."""
+    recorded = {
+        path: image.sha256.lower()
+        for image, path in zip(view.coco.images, view.paths, strict=True)
+        if image.sha256 and path.is_file()
+    }
+    found = zip(recorded, fetcher.cache.digests(list(recorded)), strict=True)
+    return [path for path, sha256 in found if sha256 != recorded[path]]
 
 
 def _build_views(competition: Competition, fetcher: Fetcher) -> bool:
@@ -77,10 +99,14 @@ def _judge(competition: Competition, fetcher: Fetcher) -> list[Reasons]:
     if views:
         guard = fetcher.guard(competition)
         verdict += [guard.objections(view, looks, fetcher.cache.digests) for view in views]
-    settled = all(path in looks for path in competition.test.paths)
-    for split, reasons in zip([competition.train, *views], verdict, strict=True):
+    test, *others = (
+        likeness.fitting(looks, split.paths, split.coco.sizes.tolist())
+        for _, split in competition.splits
+    )
+    settled = test.keys() >= set(competition.test.paths)
+    for split, whole, reasons in zip([competition.train, *views], others, verdict, strict=True):
         for row, origin in enumerate(origins.origins_of(split.coco)):
-            if origin.url and split.paths[row] not in looks and not reasons[row]:
+            if origin.url and split.paths[row] not in whole and not reasons[row]:
                 if origin.url in fetcher.given_up:
                     reasons[row] = fetcher.given_up[origin.url]
                 else:
@@ -98,7 +124,7 @@ def _recall(competition: Competition, fetcher: Fetcher) -> list[Reasons] | None:
 
 def _verdict_file(competition: Competition, fetcher: Fetcher) -> Path:
     """Named after the guard's code and the state of every file that it reads."""
-    files = [__file__, leaks.__file__, likeness.__file__, origins.__file__]
+    files = [__file__, *(str(code.__file__) for code in (dives, frames, leaks, likeness, origins))]
     for _, split in competition.splits:
         folder = f"{split.folder}{os.sep}"  # Strings, as 9,000 Path objects take too long to make.
         files += [str(split.coco.path), *(folder + image.file_name for image in split.coco.images)]

@@ -1,4 +1,4 @@
-"""Building the external views. Nothing of a frame is written before the guard has seen it."""
+"""Building the external views. No image or label is written before the guard has seen it."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from kit.data.fathomnet.crosswalk import UNRESOLVED, read_table
 from kit.data.fathomnet.frozen import FULL, freeze
 from kit.data.fathomnet.records import is_coco, read_candidates, read_uuids
 from kit.data.fathomnet.selection import select
-from kit.data.fathomnet.sheet import Sheet
+from kit.data.fathomnet.sheet import CORRECTED, Sheet
 from kit.data.leaks import in_words, tally
 from kit.data.places import view_images, view_records
 from kit.errors import UserError, some
@@ -27,6 +27,7 @@ class Source:
     table: Path | None = None
     count: int | None = None
     seed: int = 0
+    skip_failed: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ def build_views(competition: Competition, source: Source, fetcher: Fetcher) -> B
             else:
                 builder.left_out["no box of a competition class"] += 1
         count = source.count or (len(mapped) if source.file else QUERY_FRAMES)
-        stored = builder.store(select(mapped, count, source.seed), view_images(competition.name))
+        chosen = select(mapped, count, source.seed)
+        stored = builder.store(chosen, view_images(competition.name), source.skip_failed)
     clean = (frame for frame in frames if frame not in builder.leaked)
     boxes = Counter(label.concept for frame in clean for label in frame.accepted)
     sheet.write(matches, boxes)
@@ -109,6 +111,10 @@ def build_views(competition: Competition, source: Source, fetcher: Fetcher) -> B
         leaks,
         builder.guard.shared_dives(image.frame.origin for image in stored),
         dict(builder.left_out),
-        [concept for concept, _ in boxes.most_common() if matches[concept].category == UNRESOLVED],
+        [
+            concept
+            for concept, _ in boxes.most_common()
+            if matches[concept].category == UNRESOLVED and matches[concept].reason != CORRECTED
+        ],
         str(sheet.path),
     )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from kit.data.kaggle import Kaggle, Submission
 from kit.data.kaggle_failures import NoAnswer
 from kit.errors import UserError
-from kit.runtime.tracking import Tracker
+from kit.runtime.tracking import SLUG, Tracker
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -31,7 +31,7 @@ Say = Callable[[str], None]
 
 
 class Delivery:
-    """Kaggle's list decides whether the file has been sent. The tags only help to find it."""
+    """Kaggle decides whether the file has been sent. The tags only help to find it."""
 
     def __init__(self, kaggle: Kaggle, tracker: Tracker, run: "Run", path: Path, say: Say) -> None:
         self._kaggle, self._tracker, self._path, self._say = kaggle, tracker, path, say
@@ -41,17 +41,18 @@ class Delivery:
         self._again = f"Submit again with --run {self._run.run_id[:8]}"
 
     def find_earlier(self) -> Submission | None:
-        """Any copy on Kaggle. Recorded refs find one whose description has been edited."""
+        """Any copy on Kaggle. Recorded refs find one that is edited, or is not in the list."""
         twins = [run.data.tags for run in self._tracker.search({SHA256: self._digest})]
-        refs = {tags.get(REF) for tags in twins}
+        slug = self._kaggle.slug
+        refs = {int(tags[REF]) for tags in twins if REF in tags and tags.get(SLUG, slug) == slug}
         tried = [float(tags.get(SENT_AT, 0)) for tags in twins if tags.get(STATUS) != "NOT_SENT"]
         age = max(time.time() - max(tried, default=0), 0)
         for _ in _polls(SETTLE_SECONDS - age):
             copies = [
                 each
                 for each in self._kaggle.submissions()
-                if self._mark in each.description or str(each.ref) in refs
-            ]
+                if self._mark in each.description or each.ref in refs
+            ] or list(filter(None, map(self._look_up, refs)))
             if copies:
                 return min(copies, key=lambda copy: (copy.status == "ERROR", copy.public is None))
         return None
@@ -84,7 +85,7 @@ class Delivery:
             except NoAnswer:
                 state = "Kaggle has stopped answering"
                 continue
-            if latest.status != "PENDING":
+            if latest and latest.status != "PENDING":
                 return latest
             state = "Kaggle is still scoring it"
         raise UserError(
@@ -115,6 +116,14 @@ class Delivery:
 
     def tag(self, tags: dict[str, str]) -> None:
         self._tracker.log(self._run.run_id, tags={SHA256: self._digest, **tags})
+
+    def _look_up(self, ref: int) -> Submission | None:
+        try:
+            return self._kaggle.submission(ref)
+        except NoAnswer:
+            raise
+        except UserError:  # A shared tracking store may hold another team's refs.
+            return None
 
     def _recover(self, fault: NoAnswer) -> Submission:
         self._say("Kaggle did not confirm the submission. Looking for it in the list.")

@@ -19,7 +19,7 @@ UUIDS_PER_REQUEST = 100
 web.make_strict(api.SESSION)
 
 
-def mbari_frames() -> Iterator[Candidate]:
+def mbari_pages() -> Iterator[list[Candidate]]:
     """Pages until one brings nothing new, as a server may send fewer records than asked for."""
     seen: set[tuple[str, str]] = set()
     offset = 0
@@ -31,13 +31,13 @@ def mbari_frames() -> Iterator[Candidate]:
             return
         seen.update(new)
         offset += len(page)
-        yield from map(_candidate, new.values())
+        yield list(map(_candidate, new.values()))
 
 
-def frames_by_uuid(uuids: Sequence[str]) -> Iterator[Candidate]:
+def pages_by_uuid(uuids: Sequence[str]) -> Iterator[list[Candidate]]:
     for start in range(0, len(uuids), UUIDS_PER_REQUEST):
         batch = list(uuids[start : start + UUIDS_PER_REQUEST])
-        yield from map(_candidate, _ask("FathomNet", images.find_by_uuid_in_list, batch))
+        yield list(map(_candidate, _ask("FathomNet", images.find_by_uuid_in_list, batch)))
 
 
 def lineage(name: str) -> list[str]:

@@ -1,6 +1,7 @@
 """From FathomNet's fine concepts to the competition's classes, by lineage."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,7 @@ class Match:
 
 
 def fold(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def class_named(name: str, classes: Collection[str], where: str) -> str:

@@ -44,7 +44,7 @@ class Candidate:
             return "machine-made boxes"
         if any(label.group for label in self.accepted):
             return "group boxes"
-        return None if self.origin.url or self.file else "no image file or URL"
+        return None if self.origin.url or self.file else "no usable image file or URL"
 
 
 def label_of(concept: str | None, xywh: tuple, facts: dict) -> Label:

@@ -20,15 +20,21 @@ class Sheet:
     """Corrections and the user's own columns outlive each rewrite."""
 
     def __init__(self, path: Path, classes: Collection[str]) -> None:
-        self.path = path
+        self.path, self._classes = path, [*classes, UNRESOLVED]
+        self.read()
+
+    def read(self) -> None:
+        """Take in the file as it is now, since the user may save it during a build."""
+        path = self.path
         self.corrections: dict[str, Match] = {}  # by folded concept
         self._rows: dict[str, dict[str, str]] = {}
         for line, row in _read_rows(path) if path.exists() else ():
             concept, chosen = fold(row["concept"]), row["class"] or OUT_OF_SCOPE
-            if fold(chosen) in (UNRESOLVED, fold(row.get("suggested", ""))):
+            if fold(chosen) == fold(row.get("suggested", "")):
                 self._rows.setdefault(concept, row)
                 continue
-            correction = Match(class_named(chosen, classes, f"{path}, line {line}"), CORRECTED)
+            category = class_named(chosen, self._classes, f"{path}, line {line}")
+            correction = Match(category, CORRECTED)
             if self.corrections.setdefault(concept, correction) != correction:
                 raise UserError(
                     f"{path}, line {line}: {row['concept']} has another class further up. "
@@ -37,13 +43,18 @@ class Sheet:
             self._rows[concept] = row
 
     def write(self, matches: Mapping[str, Match], boxes: Mapping[str, int]) -> None:
+        self.read()
         rows = []
         for concept in sorted(boxes, key=lambda concept: (-boxes[concept], concept)):
-            found = matches[concept]
-            row = {"concept": concept, "boxes": str(boxes[concept]), "class": found.category}
-            if fold(concept) not in self.corrections:
-                row["suggested"] = found.category
-            rows.append({**self._rows.get(fold(concept), {}), **row, "reason": found.reason})
+            row = self._rows.get(fold(concept), {}) | {"boxes": str(boxes[concept])}
+            if correction := self.corrections.get(fold(concept)):
+                row |= {"class": correction.category, "reason": CORRECTED}
+            elif (found := matches[concept]).reason != CORRECTED:
+                row |= {"class": found.category, "suggested": found.category}
+                row["reason"] = found.reason
+            elif "class" not in row:  # a correction whose row was deleted during the build
+                continue
+            rows.append(row | {"concept": concept})
         current = set(map(fold, boxes))
         rows += [row | {"boxes": "0"} for key, row in self._rows.items() if key not in current]
         columns = list(dict.fromkeys([*COLUMNS, *(column for row in rows for column in row)]))
