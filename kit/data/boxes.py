@@ -73,7 +73,11 @@ class Boxes:
     def clipped(self, sizes: Array) -> Self:
         """Cut to their images, whose widths and heights are `sizes`. Empty boxes are dropped."""
         xywh = to_xywh(self.xyxy.clip(0, np.tile(sizes[self.image], 2)))
-        return replace(self, xywh=xywh).take((xywh[:, 2:] > 0).all(axis=1))
+        return replace(self, xywh=xywh).solid()
+
+    def solid(self) -> Self:
+        """The boxes that have both a width and a height."""
+        return self.take(self.xywh[:, 2:].min(axis=1) > 0)
 
     def best_first(self) -> Self:
         """Sorted by image, and then by falling score. Ties keep their order."""

@@ -120,11 +120,11 @@ def read_coco(path: Path) -> Coco:
     positions = {image.id: position for position, image in enumerate(images)}
     categories = dict(sorted((category.id, category.name) for category in document.categories))
     notes = document.annotations
-    for kind, records, used in [
-        ("image", images, {note.image_id for note in notes}),
-        ("category", document.categories, {note.category_id for note in notes}),
+    for kind, ids, used in [
+        ("image", [each.id for each in images], {note.image_id for note in notes}),
+        ("category", [each.id for each in document.categories], {n.category_id for n in notes}),
     ]:
-        counts = Counter(record.id for record in records)
+        counts = Counter(ids)
         if not counts:
             raise UserError(f"{path} lists no {kind}.")
         if repeated := [id for id, count in counts.items() if count > 1]:

@@ -100,7 +100,7 @@ def _describe(model: type[BaseModel], problem: Any) -> str:
 
 def flatten(settings: BaseModel | None) -> dict[str, Any]:
     """Plain values under dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings or ():
         if isinstance(value, BaseModel):
             flat |= {f"{name}.{key}": inner for key, inner in flatten(value).items()}

@@ -13,11 +13,12 @@ from typing import Any, Protocol
 from kit.data.competition import Competition
 from kit.data.documents import flatten
 from kit.pipelines.detection import Models, conclude, predict, train
-from kit.pipelines.inputs import read_inputs, read_weights, truth_digest
+from kit.pipelines.inputs import Inputs, read_inputs, read_weights, truth_digest
 from kit.pipelines.recipe import Request
 from kit.pipelines.trained import RECIPE_FILE, keep_models, reuse_models
 from kit.runtime import tracking
 from kit.runtime.cache import Cache
+from kit.runtime.digests import digest
 from kit.runtime.flow import Execution, Step
 from kit.runtime.machine import Machine
 from kit.runtime.plan import Plan, Verdict
@@ -53,7 +54,7 @@ def run_pipeline(
     data = read_inputs(competition, cache.digests)
     display.start("fetching models")
     request, models = load_models(request, competition, cache, download=True)
-    name, tags = request.name[:LONGEST_NAME], run_tags(competition, machine)
+    name, tags = request.name[:LONGEST_NAME], run_tags(competition, data, machine)
     tracker = Tracker(competition.name)
     with tracker.run(name, tags) as run_id:
         tracker.log(run_id, params=flatten(request.recipe))
@@ -111,7 +112,14 @@ def nested_run(tracker: Tracker, parent: str, display: Display, name: str) -> It
     display.finish(step)
 
 
-def run_tags(competition: Competition, machine: Machine) -> dict[str, str]:
+def view_digests(data: Inputs) -> dict[str, str]:
+    """Scores on a view are comparable only while its labels and its images stay the same."""
+    keys = data.frames.get().keys
+    views = data.views.get().items()
+    return {name: digest(truth_digest(view.coco), keys[view.frames]) for name, view in views}
+
+
+def run_tags(competition: Competition, data: Inputs, machine: Machine) -> dict[str, str]:
     tags = {
         tracking.KIND: "pipeline",
         tracking.COMPETITION: competition.name,
@@ -121,14 +129,15 @@ def run_tags(competition: Competition, machine: Machine) -> dict[str, str]:
         "kit.precision": machine.hardware.precision,
         "mlflow.source.name": "kit",
         "mlflow.source.git.commit": _commit(),
-        **{f"kit.view.{name}": truth_digest(view.coco) for name, view in competition.views.items()},
+        "kit.views_build": competition.view_build,
+        **{f"kit.view.{name}": content for name, content in view_digests(data).items()},
     }
     return {key: value for key, value in tags.items() if value}
 
 
 def view_metrics(views: Mapping[str, Mapping[str, Any]]) -> dict[str, float]:
     """Figures under names that MLflow accepts, such as `proxy/score` and `proxy/AP/bony fish`."""
-    metrics = {}
+    metrics: dict[str, float] = {}
     for view, figures in views.items():
         metrics |= {
             f"{view}/{k}": value for k, value in figures.items() if isinstance(value, float)

@@ -46,8 +46,8 @@ class Evaluator:
     def models(self, recipe: Recipe) -> Models:
         shared = [name for name in SECTIONS if trains_alike(name, recipe, self._start)]
         ready = {name: model for name, model in self._trained.items() if name in shared}
-        pretrained = map(self._weights, (recipe.detector, recipe.classifier.backbone))
-        models = train(self._training, recipe, self._data, Models(*pretrained, ready))
+        detector, backbone = map(self._weights, (recipe.detector, recipe.classifier.backbone))
+        models = train(self._training, recipe, self._data, Models(detector, backbone, ready))
         if new := {n: m for n, m in models.trained.items() if n in shared and n not in ready}:
             self._keep(new)
             self._trained |= new

@@ -8,8 +8,9 @@ from optuna.distributions import CategoricalDistribution, distribution_to_json
 
 from kit.data.documents import flatten, read_json
 from kit.errors import some
-from kit.pipelines.inputs import Inputs, read_weights, truth_digest
+from kit.pipelines.inputs import Inputs, read_weights
 from kit.pipelines.recipe import Recipe
+from kit.pipelines.run import view_digests
 from kit.runtime import store
 from kit.runtime.cache import Cache
 from kit.runtime.digests import digest, write_atomically
@@ -26,7 +27,7 @@ SCORING_MODULES = ("kit.pipelines.detection", "kit.tuning.parts")
 def identify(
     space: Space, view: str, start: Recipe, data: Inputs, machine: Machine, cache: Cache
 ) -> dict[str, object]:
-    settings, frames = flatten(start), data.frames.get()
+    settings = flatten(start)
     models = {settings[key] for key in MODEL_KEYS}
     for key in MODEL_KEYS:
         if isinstance(allowed := space.ranges.get(key), CategoricalDistribution):
@@ -37,10 +38,7 @@ def identify(
         **{f"the starting {key}": value for key, value in settings.items()},
         "the training images": data.train_frames.digest,
         "the training labels": data.labels.digest,
-        **{
-            f"the view {name}": digest(truth_digest(own.coco), frames.keys[own.frames])
-            for name, own in data.views.get().items()
-        },
+        **{f"the view {name}": content for name, content in view_digests(data).items()},
         **{f"the model {name}": read_weights(name, cache.digests, True).digest for name in models},
         "the precision": machine.hardware.precision,
         **{key: value for name in SCORING_MODULES for key, value in fingerprint(name).items()},

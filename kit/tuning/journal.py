@@ -41,11 +41,12 @@ class Journal:
         self._born = datetime.now()
         self._worker = uuid.uuid4().hex
         # Unlike Optuna's own lock, this one is freed when its holder is killed.
-        self.lock: Any = FileLock(folder / "journal.lock", poll_interval=0.002)
+        lock: Any = FileLock(folder / "journal.lock", poll_interval=0.002)
+        self.lock = lock
         with self.lock:
             _drop_torn_line(path := folder / "journal.log")
             self.study = optuna.create_study(
-                storage=JournalStorage(JournalFileBackend(str(path), self.lock)),
+                storage=JournalStorage(JournalFileBackend(str(path), lock)),
                 study_name="study",
                 direction="maximize",
                 pruner=PRUNER,

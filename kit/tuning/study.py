@@ -69,7 +69,7 @@ def run_study(
             tracker.client.update_run(run_id := earlier.info.run_id, "RUNNING")
         else:
             name = f"study {space.name}: {request.name}"[:LONGEST_NAME]
-            run_id = tracker.create(name, run_tags(competition, machine) | tags)
+            run_id = tracker.create(name, run_tags(competition, data, machine) | tags)
             tracker.log(run_id, params=flatten(start) | space.descriptions)
             tracker.client.log_text(run_id, start.to_yaml(), RECIPE_FILE)
     with tracker.attend(run_id), journal.working():

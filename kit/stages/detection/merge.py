@@ -29,6 +29,5 @@ def merge(settings: MergeSettings, frames: Frames, proposals: Boxes) -> Boxes:
         inner = window != np.hstack([0 * frames.sizes, frames.sizes])[proposals.image]
         cut = (inner & (np.abs(proposals.xyxy - window) <= settings.edge)).any(axis=1)
         proposals = proposals.take(~cut)
-    boxes = replace(proposals, xywh=proposals.xywh.round(DECIMALS))
-    boxes = boxes.take((boxes.xywh[:, 2:] > 0).all(axis=1)).best_first()
+    boxes = replace(proposals, xywh=proposals.xywh.round(DECIMALS)).solid().best_first()
     return boxes.take(suppress(boxes.image, boxes.xyxy, settings.nms_iou, settings.max_per_image))

@@ -22,7 +22,7 @@ class ProposeSettings(DetectorSettings):
 
 def propose(settings: ProposeSettings, job: Job, frames: Frames, detector: Weights) -> Boxes:
     """Columns: `score`, and each box's origin: `from_tile` and its window."""
-    layouts = [windows_of(*size, settings.tile, settings.overlap) for size in frames.sizes]
+    layouts = [windows_of(w, h, settings.tile, settings.overlap) for w, h in frames.sizes]
     image = np.repeat(np.arange(len(frames)), [len(layout) for layout in layouts])
     windows = np.concatenate(layouts)
     keys = item_keys(frames.keys[image], windows)
