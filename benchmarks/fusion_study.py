@@ -2,7 +2,8 @@
 
 A first run fills the cache with made-up detections in place of the detector's and the classifier's.
 Then the real command is timed from start to exit, plots included. The plain loops are handed the
-same signals in memory, and score the same part of the view. Their start-up is not counted.
+same signals in memory, and score the same part of the view at their leanest. Their start-up is not
+counted. The last loop is pycocotools as it comes, on the whole view.
 """
 
 import argparse
@@ -49,7 +50,7 @@ PYCOCOTOOLS = SimpleNamespace(COCO=coco.COCO, COCOeval=cocoeval.COCOeval)
 
 
 def prepare():
-    """Returns the truth and the predictions, with their signals, of the view's tuning part."""
+    """Returns the view's truth, its predictions with their signals, and its tuning images."""
     random = np.random.default_rng(0)
     truth, found = detections(IMAGES)
     categories = np.unique(found["category"])
@@ -102,7 +103,7 @@ def prepare():
     print(f"{IMAGES:,} images, {len(truth):,} true boxes, {len(predictions):,} predictions")
     view = competition.views["view"].coco
     tuning = np.flatnonzero(~held_out({"view": Target(view, view.image_ids)})["view"])
-    return truth.on(tuning), predictions.on(tuning)
+    return truth, predictions, tuning
 
 
 def fused(predictions, weights):
@@ -136,7 +137,8 @@ def main():
     trials = parser.parse_args().trials
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        truth, predictions = prepare()
+        all_truth, all_predictions, tuning = prepare()
+        truth, predictions = all_truth.on(tuning), all_predictions.on(tuning)
         command = [
             sys.executable,
             "-m",
@@ -166,6 +168,12 @@ def main():
             scaled = "" if count == trials else f" (scaled from {count} trials)"
             print(f"plain loop on {name}: {seconds:.1f} s{scaled}, {seconds / ours:.1f}x")
             print(f"  its score of the winner differs by {gap:.0e}", flush=True)
+        stock = peer(PYCOCOTOOLS, all_truth, all_predictions, lean=False)
+        seconds = plain_loop("stock", stock, all_predictions, 3) * trials / 3
+        print(
+            f"plain loop on stock pycocotools, whole view: {seconds:.0f} s (scaled from 3 trials)"
+        )
+        print(f"  {seconds / ours:.0f}x")
 
 
 if __name__ == "__main__":

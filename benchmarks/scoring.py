@@ -49,7 +49,7 @@ def coco_document(truth: Boxes, predictions: Boxes) -> str:
     return json.dumps(document)
 
 
-def peer(library: ModuleType, truth: Boxes, predictions: Boxes) -> Score:
+def peer(library: ModuleType, truth: Boxes, predictions: Boxes, lean: bool = True) -> Score:
     """A peer at its leanest: truth loaded once, an array of results, one area range, one cap."""
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         path = Path(folder) / "truth.json"
@@ -63,12 +63,13 @@ def peer(library: ModuleType, truth: Boxes, predictions: Boxes) -> Score:
         results[:, 5] = scores
         with redirect_stdout(io.StringIO()):
             run = library.COCOeval(labels, labels.loadRes(results), "bbox")
-            params = run.params
-            params.areaRng, params.areaRngLbl, params.maxDets = [[0, MAX_AREA]], ["all"], [100]
-            run.params = params
+            if lean:
+                params = run.params
+                params.areaRng, params.areaRngLbl, params.maxDets = [[0, MAX_AREA]], ["all"], [100]
+                run.params = params
             run.evaluate()
             run.accumulate()
-        precision = np.asarray(run.eval["precision"])
+        precision = np.asarray(run.eval["precision"])[..., 0, -1]
         return float(precision[precision >= 0].mean())
 
     return score

@@ -1,3 +1,3 @@
 # Crop context with a classifier trained for each value, as in the paper's Table 14.
-classifier.context: [1.5, 2.0, 2.5]
+classifier.context: [2.0, 2.5]
 classify.context: [null]  # Each is judged at its own context, whatever the starting recipe says.

@@ -139,8 +139,8 @@ def test_an_overlap_sweep_never_trains_or_runs_a_window_or_crop_twice(workspace,
 
 def test_context_with_retraining_trains_once_per_new_value(workspace):
     report = study("context-retrain", display=(display := Recorder()))
-    assert [each["classifier.context"] for each in settings_of(report)] == [2, 1.5, 2.5]
-    assert [step.name for step in display.steps if not step.cached] == ["train-classifier"] * 2
+    assert [each["classifier.context"] for each in settings_of(report)] == [2, 2.5]
+    assert [step.name for step in display.steps if not step.cached] == ["train-classifier"]
 
 
 def test_hopeless_trials_are_pruned_and_repeats_cost_nothing(workspace, monkeypatch):

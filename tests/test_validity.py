@@ -12,9 +12,9 @@ def crops_of(classes, claimed, random):
     centres = np.random.default_rng(0).normal(size=(len(SIZES), 16))
     embeddings = centres[classes] + random.normal(0, 0.3, (len(classes), 16))
     logits = np.eye(len(SIZES), dtype=np.float32)[claimed]
-    return Arrays(
-        {"embeddings": embeddings.astype(np.float16), "logits": logits, "categories": np.arange(4)}
-    )
+    arrays = {"embeddings": embeddings.astype(np.float16), "logits": logits}
+    keys = random.integers(256, size=(len(classes), 32), dtype=np.uint8)
+    return Arrays(arrays | {"categories": np.arange(4), "keys": keys}, {"items": "made up"})
 
 
 def test_it_tells_members_from_strangers_even_for_classes_with_few_examples(job):

@@ -1,8 +1,16 @@
 """A transformer that judges whether a candidate belongs with a class's references."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from kit.data.boxes import Array
+from kit.models.precision import autocast, require_finite
+from kit.models.training import restore
+from kit.runtime.machine import Hardware
+from kit.runtime.outputs import Arrays
 
 HEAD_WIDTH = 32
 DROPOUT = 0.1
@@ -31,3 +39,23 @@ class ValidityHead(nn.Module):
         for layer in self.layers:
             tokens = layer(tokens)
         return self.judge(tokens[:, -1])[:, 0]
+
+
+def load_judge(trained: Arrays, hardware: Hardware) -> Callable[[Array, Array], Array]:
+    """A function from [N, features] embeddings and [N] class positions to [N] probabilities."""
+    weights = dict(trained.arrays)
+    known = torch.tensor(
+        weights.pop("references"), device=hardware.device
+    )  # [classes, R, features]
+    model = ValidityHead(known.shape[2], trained.facts["width"], trained.facts["layers"])
+    restore(model, weights)
+    model.to(hardware.device).eval()
+
+    def judge(embeddings: Array, classes: Array) -> Array:
+        with torch.inference_mode(), autocast(hardware):
+            candidates = model.embed(torch.tensor(embeddings, device=hardware.device))
+            logits = model(model.embed(known)[classes], candidates)
+        require_finite(logits, "validity head")
+        return logits.double().sigmoid().cpu().numpy()
+
+    return judge

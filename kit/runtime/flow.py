@@ -90,13 +90,16 @@ class Flow(ABC):
             return stage(**arguments)
         from torch import OutOfMemoryError
 
-        import_stage_code()
+        def progress(counted: str, done: int, total: int) -> None:
+            import_stage_code()  # Slow work begins. A stage with nothing new to do is spared this.
+            step.progress(counted, done, total)
+
         environment = self._environment(stage)
         job = Job(
             self.machine.hardware,
             work,
             lambda **depends_on: self.cache.items(stage.__name__, [environment, depends_on]),
-            step.progress,
+            progress,
             step.measure,
         )
         try:

@@ -20,7 +20,16 @@ SECONDS_PER_SHARD = 15  # the most work that a kill loses
 def item_keys(images: Array, rectangles: Array) -> Array:
     """[N] keys from the images' 16-byte content digests and [N, 4] rectangles."""
     corners = np.ascontiguousarray(rectangles, np.float32).view(np.uint8)
-    return np.hstack([images, corners]).view(KEY).ravel()
+    return keys_from(np.hstack([images, corners]))
+
+
+def key_bytes(keys: Array) -> Array:
+    """[N, 32] bytes, which can be stored."""
+    return keys.view(np.uint8).reshape(-1, KEY_BYTES)
+
+
+def keys_from(stored: Array) -> Array:
+    return stored.view(KEY).ravel()
 
 
 class ItemStore:
@@ -31,6 +40,7 @@ class ItemStore:
     """
 
     def __init__(self, folder: Path, digests: FileDigests) -> None:
+        self.name = folder.name  # a digest of all that the items depend on, besides their keys
         self._folder = folder
         self._shards: dict[Path, Array] = {}
         self._pending: list[dict[str, Array]] = []
@@ -41,7 +51,7 @@ class ItemStore:
                 path.unlink(missing_ok=True)
                 continue
             with safe_open(path, "numpy") as shard:
-                self._shards[path] = shard.get_tensor("keys").view(KEY).ravel()
+                self._shards[path] = keys_from(shard.get_tensor("keys"))
 
     def __enter__(self) -> Self:
         return self
@@ -56,8 +66,7 @@ class ItemStore:
 
     def add(self, keys: Array, counts: Array, **arrays: Array) -> None:
         """Store `counts[i]` consecutive rows of each array under `keys[i]`."""
-        key_bytes = keys.view(np.uint8).reshape(-1, KEY_BYTES)
-        self._pending.append({"keys": key_bytes, "counts": counts.astype(np.int64), **arrays})
+        self._pending.append({"keys": key_bytes(keys), "counts": counts.astype(np.int64), **arrays})
         if time.monotonic() - self._flushed > SECONDS_PER_SHARD:
             self._flush()
 
@@ -104,5 +113,5 @@ class ItemStore:
             content = save({name: np.ascontiguousarray(array) for name, array in shard.items()})
             path = self._folder / f"{hashlib.sha256(content).hexdigest()}.safetensors"
             write_atomically(path, content)
-            self._shards[path] = shard["keys"].view(KEY).ravel()
+            self._shards[path] = keys_from(shard["keys"])
         self._flushed = time.monotonic()

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from kit.data.boxes import Array
+from kit.runtime.digests import digest
 
 
 class Output(Protocol):
@@ -27,6 +29,10 @@ class Arrays:
 
     def __getitem__(self, name: str) -> Array:
         return self.arrays[name]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.facts, *(self.arrays[name] for name in sorted(self.arrays)))
 
     def save(self, folder: Path) -> None:
         arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}

@@ -90,7 +90,9 @@ class Journal:
     @cached_property
     def _sampler(self) -> TPESampler:
         """Workers never ask at once, so each gets a seed of its own."""
-        return TPESampler(seed=len(self.study.get_trials(deepcopy=False)))
+        seed = len(self.study.get_trials(deepcopy=False))
+        # Steering clear of other workers' trials takes longer than a quick trial does.
+        return TPESampler(seed=seed, constant_liar=self.space.is_costly)
 
     def _ask(self, taken: list[FrozenTrial], start: Mapping[str, Any]) -> Trial | None:
         ranges, fixed = self.space.ranges, None

@@ -53,6 +53,11 @@ class Space:
         return {f"range.{key}": repr(allowed) for key, allowed in self.ranges.items()}
 
     @property
+    def is_costly(self) -> bool:
+        """Whether a trial may have to run a model."""
+        return not all(key.startswith("fuse.") for key in self.ranges)
+
+    @property
     def grid(self) -> list[dict[str, str]] | None:
         """Every combination, if each range is a list of choices."""
         lists = [r.choices for r in self.ranges.values() if isinstance(r, CategoricalDistribution)]

@@ -48,7 +48,7 @@ def run_study(
     data = read_inputs(competition, cache.digests)
     # A grid is a table, so every point of it is finished. Fusion is too quick to be worth pruning.
     grid = space.grid
-    prunes = grid is None and not all(key.startswith("fuse.") for key in space.ranges)
+    prunes = grid is None and space.is_costly
     parts, held = split_views(data, view, EARLY_SHARES if prunes else ())
     display.start("fetching models")
     request = replace(request, overrides=request.overrides | space.ranges)

@@ -7,8 +7,7 @@ from kit.data.documents import Settings
 from kit.data.frames import Frames
 from kit.models.hub import Weights
 from kit.models.settings import Context
-from kit.runtime.digests import digest
-from kit.runtime.items import item_keys
+from kit.runtime.items import item_keys, key_bytes
 from kit.runtime.job import Job
 from kit.runtime.outputs import Arrays
 
@@ -27,12 +26,14 @@ def classify(
 ) -> Arrays:
     """Row for row with `boxes`: each one's likeliest `category` and its `confidence`.
 
-    Also `embeddings` [N, width], and `logits` [N, classes] over `categories` [classes].
+    Also `embeddings` [N, width], and `logits` [N, classes] over `categories` [classes]. A later
+    stage keeps its own result per crop under `keys` and the fact `items`.
     """
     context = settings.context or classifier.facts["context"]
     keys = item_keys(frames.keys[boxes.image], boxes.xyxy)
-    identity = digest(classifier.facts, *(classifier[name] for name in sorted(classifier.arrays)))
-    with job.items(classifier=identity, backbone=backbone.digest, context=context) as store:
+    with job.items(
+        classifier=classifier.digest, backbone=backbone.digest, context=context
+    ) as store:
         if len(new := store.missing(keys)):
             from kit.models.classifier import classify_boxes
 
@@ -52,6 +53,5 @@ def classify(
     logits = stored["logits"].astype(np.float64)
     confidence = 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)
     category = categories[logits.argmax(axis=1)]
-    return Arrays(
-        stored | {"categories": categories, "category": category, "confidence": confidence}
-    )
+    stored |= {"categories": categories, "category": category, "confidence": confidence}
+    return Arrays(stored | {"keys": key_bytes(keys)}, {"items": store.name})

@@ -9,11 +9,11 @@ from kit.data.boxes import Array, Boxes, split_by
 from kit.data.holdout import hold_out
 from kit.errors import UserError
 from kit.models.settings import Schedule
+from kit.runtime.items import keys_from
 from kit.runtime.job import Job
 from kit.runtime.outputs import Arrays
 
 CANDIDATES_PER_PASS = 512
-REFERENCES = "references"
 
 
 class ValiditySettings(Schedule):
@@ -61,7 +61,7 @@ def train_validity(settings: ValiditySettings, job: Job, labels: Boxes, crops: A
     random = np.random.default_rng(settings.seed)
     chosen = [draw_references(rows, settings.references, random) for rows in split_by(classes)]
     return Arrays(
-        weights | {REFERENCES: crops["embeddings"][np.stack(chosen)]},
+        weights | {"references": crops["embeddings"][np.stack(chosen)]},
         settings.model_dump(include={"width", "layers"}),
     )
 
@@ -85,24 +85,15 @@ def draw_references(
 
 def validity(job: Job, crops: Arrays, head: Arrays) -> Arrays:
     """`validity` [N]: the probability that each crop belongs to its most likely class."""
-    import torch
+    keys = keys_from(crops["keys"])
+    with job.items(crops=crops.facts["items"], head=head.digest) as store:
+        if len(new := store.missing(keys)):
+            from kit.models.validity import load_judge
 
-    from kit.models.precision import autocast, require_finite
-    from kit.models.training import restore
-    from kit.models.validity import ValidityHead
-
-    device = job.hardware.device
-    model = ValidityHead(head[REFERENCES].shape[2], head.facts["width"], head.facts["layers"])
-    restore(model, {name: value for name, value in head.arrays.items() if name != REFERENCES})
-    model.to(device).eval()
-    classes = crops["logits"].argmax(axis=1)
-    logits = torch.empty(len(classes), dtype=torch.float64)
-    with torch.inference_mode(), autocast(job.hardware):
-        references = model.embed(torch.tensor(head[REFERENCES], device=device))
-        for start in range(0, len(classes), CANDIDATES_PER_PASS):
-            job.progress("crops", start, len(classes))
-            rows = slice(start, start + CANDIDATES_PER_PASS)
-            candidates = model.embed(torch.tensor(crops["embeddings"][rows], device=device))
-            logits[rows] = model(references[classes[rows]], candidates).cpu()
-    require_finite(logits, "validity head")
-    return Arrays({"validity": logits.sigmoid().numpy()})
+            judge = load_judge(head, job.hardware)
+            for start in range(0, len(new), CANDIDATES_PER_PASS):
+                job.progress("crops", start, len(new))
+                rows = new[start : start + CANDIDATES_PER_PASS]
+                found = judge(crops["embeddings"][rows], crops["logits"][rows].argmax(axis=1))
+                store.add(keys[rows], np.ones(len(rows)), validity=found)
+        return Arrays(store.get(keys, validity=np.empty(0))[1])
