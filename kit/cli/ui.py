@@ -4,14 +4,18 @@ import os
 import socket
 import sys
 from typing import Annotated
+from urllib.parse import quote, urlencode
 
 from cyclopts import Parameter, validators
 
 from kit.cli.console import out
 from kit.errors import UserError
 from kit.runtime import store
+from kit.runtime.tracking import COMPETITION, KIND
 
 HOST = "127.0.0.1"
+# The page loads 100 runs, nested ones included, so one study's trials would hide every other run.
+RUNS_PAGE = {"workflowType": "machine_learning", "searchFilter": f"tags.`{KIND}` != 'trial'"}
 
 
 def ui(
@@ -32,11 +36,15 @@ def ui(
         raise UserError(
             f"Port {port}: {os.strerror(error.errno or 0)}. Try another --port."
         ) from None
-    store.connect()
     out.print(f"The MLflow UI is starting at http://{HOST}:{port}. Ctrl-C stops it.")
+    for experiment in store.connect().search_experiments():
+        if COMPETITION in experiment.tags:
+            page = f"#/experiments/{experiment.experiment_id}/runs?{urlencode(RUNS_PAGE, quote_via=quote)}"
+            out.print(f"Runs of {experiment.name}: http://{HOST}:{port}/{page}")
     settings = {
         "MLFLOW_BACKEND_STORE_URI": uri or store.local_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # Its workers would take a gigabyte.
+        "PYTHONWARNINGS": "ignore",
     }
     options = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     options += ["--default-artifact-root", store.artifact_root()]
