@@ -107,3 +107,9 @@ def test_a_section_given_twice_is_an_error_rather_than_lost(tmp_path, monkeypatc
     Path("own.yaml").write_text("fuse: {top_k: 5}\nfuse: {weights: {detector: 2}}\n")
     with pytest.raises(UserError, match=r"line 2.*duplicate key"):
         load_recipe(["own.yaml"])
+
+
+def test_an_empty_recipe_does_not_pass_for_an_experiment(tmp_path):
+    (tmp_path / "unsaved.yaml").touch()
+    with pytest.raises(UserError, match="must hold `key: value` lines"):
+        load_recipe([str(tmp_path / "unsaved.yaml")])

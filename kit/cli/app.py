@@ -4,6 +4,7 @@ import gc
 import signal
 import sys
 from importlib.metadata import version
+from io import TextIOWrapper
 
 from cyclopts import App, Parameter
 
@@ -41,6 +42,8 @@ for order, (name, (module, summary)) in enumerate(COMMANDS.items()):
 def main() -> None:
     # Importing MLflow and torch makes millions of lasting objects; sweeping them costs a second.
     gc.set_threshold(1_000_000)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows is not Unicode.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

@@ -54,9 +54,9 @@ def find_yaml(name: str, folder: Path, kind: str) -> Path:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     document = parse_yaml(path.read_bytes(), path)
-    if not isinstance(document, dict | None):
+    if not isinstance(document, dict):
         raise UserError(f"{path} must hold `key: value` lines.")
-    return document or {}
+    return document
 
 
 def read_json(path: Path) -> Any:
