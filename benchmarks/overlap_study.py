@@ -63,6 +63,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         frames, machine = draw_frames(Path(), options.frames + 2), Machine()
         random_yolo("yolo.pt", options.scale, frames)
+        transformers.logging.disable_progress_bar()
         config = transformers.DINOv3ViTConfig(num_register_tokens=4)  # ViT-S/16
         transformers.DINOv3ViTModel(config).save_pretrained("backbone")
 
@@ -99,6 +100,7 @@ def main():
         held = held_out({"view": Target(coco, coco.image_ids)})["view"]
         finalists = {each.settings["propose.overlap"] for each in (report.start, report.winner)}
         detect = sahi("yolo.pt", machine.hardware.device, options.sahi_batch, half=False)
+        detect(test, 0)  # SAHI compiles its NMS on first use.
         classify, seconds = peer_classifier(request.recipe, machine), {False: 0.0, True: 0.0}
         for file, is_held in zip(view, held.tolist(), strict=True):
             for overlap in finalists if is_held else OVERLAPS:

@@ -141,6 +141,8 @@ def main():
         on_gpu = hardware.device != "cpu"
         for batch, half in itertools.product([1, 4, 8], [False, True] if on_gpu else [False]):
             run = file_by_file(sahi(folder / "yolo.pt", hardware.device, batch, half))
+            if not tried:
+                run(first)  # SAHI compiles its NMS on first use.
             seconds = min(timed(run, first, threads)[0] for _ in range(3 if on_gpu else 1))
             label = f"SAHI, {'fp16' if half else 'fp32'}, batch {batch}"
             print(f"  tried {label}: {seconds:.3f} s", flush=True)
