@@ -37,9 +37,10 @@ def ui(
             f"Port {port}: {os.strerror(error.errno or 0)}. Try another --port."
         ) from None
     out.print(f"The MLflow UI is starting at http://{HOST}:{port}. Ctrl-C stops it.")
+    query = urlencode(RUNS_PAGE, quote_via=quote)
     for experiment in store.connect().search_experiments():
         if COMPETITION in experiment.tags:
-            page = f"#/experiments/{experiment.experiment_id}/runs?{urlencode(RUNS_PAGE, quote_via=quote)}"
+            page = f"#/experiments/{experiment.experiment_id}/runs?{query}"
             out.print(f"Runs of {experiment.name}: http://{HOST}:{port}/{page}")
     settings = {
         "MLFLOW_BACKEND_STORE_URI": uri or store.local_uri(),
