@@ -31,7 +31,8 @@ from kaggle_standin import (
 from kit.data.competition import load_competition
 from kit.data.kaggle import credentials_source
 from kit.errors import UserError
-from kit.runtime.tracking import COMPETITION, KIND, SLUG, SUBMISSION_FILE, TEST_SET, Tracker
+from kit.runtime.tracking import COMPETITION, KIND, SLUG, TEST_SET, Tracker
+from kit.submit.file import SUBMISSION_FILE
 from kit.submit.rows import HEADER
 from kit.submit.upload import preflight, submit, vet
 

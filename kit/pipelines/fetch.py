@@ -1,10 +1,7 @@
 """Getting a competition's files and images onto this machine."""
 
-import json
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +19,7 @@ from kit.data.places import inside
 from kit.errors import UserError, some
 from kit.pipelines.run import Display
 from kit.runtime.cache import Cache
-from kit.runtime.digests import write_atomically
+from kit.runtime.digests import recall_json, remember_json
 from kit.runtime.machine import Machine
 
 
@@ -48,14 +45,13 @@ class Fetcher:
 
     def __init__(self, machine: Machine, display: Display) -> None:
         self.cache, self.display = Cache(machine.cache), display
-        self.workers = machine.workers or min(os.cpu_count() or 1, 16)
-        self.given_up: dict[str, str] = {}  # reasons, by URL or by what was being built
+        self.workers = machine.decoders
         self._memory = self.cache.folder / "given-up.json"
-        with suppress(FileNotFoundError, ValueError):
-            self.given_up = json.loads(self._memory.read_bytes())
+        # Reasons, by URL or by what was being built.
+        self.given_up: dict[str, str] = recall_json(self._memory) or {}
 
     def remember(self) -> None:
-        write_atomically(self._memory, json.dumps(self.given_up, indent=1).encode())
+        remember_json(self._memory, self.given_up)
 
     def lock(self) -> FileLock:
         return FileLock(self.cache.folder / "locks" / "downloads.lock", is_singleton=True)

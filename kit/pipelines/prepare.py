@@ -1,8 +1,6 @@
 """A competition made ready to run: downloaded, with its views built and guarded."""
 
-import json
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from kit.data import dives, frames, leaks, likeness, origins
@@ -12,7 +10,7 @@ from kit.data.leaks import in_words, tally
 from kit.errors import UserError, some
 from kit.pipelines.fetch import Fetcher, require
 from kit.pipelines.run import Display
-from kit.runtime.digests import digest, write_atomically
+from kit.runtime.digests import digest, recall_json, remember_json
 from kit.runtime.machine import Machine
 
 Reasons = list[str | None]  # for each image, why it is left out
@@ -25,7 +23,7 @@ def open_competition(
     competition, fetcher = load_competition(data), Fetcher(machine, display)
     if fetch:
         fetcher.files(competition)
-    if (verdict := _recall(competition, fetcher)) is None and fetch:
+    if (verdict := recall_json(_verdict_file(competition, fetcher))) is None and fetch:
         require(fetcher.images(competition))
     if competition.external_views and FULL not in competition.views:
         if fetch and _build_views(competition, fetcher):
@@ -112,14 +110,8 @@ def _judge(competition: Competition, fetcher: Fetcher) -> list[Reasons]:
                 else:
                     settled = False
     if settled:  # Otherwise a stored verdict would keep the next run from downloading.
-        write_atomically(path, json.dumps(verdict).encode())
+        remember_json(path, verdict)
     return verdict
-
-
-def _recall(competition: Competition, fetcher: Fetcher) -> list[Reasons] | None:
-    with suppress(FileNotFoundError, ValueError):
-        return json.loads(_verdict_file(competition, fetcher).read_bytes())
-    return None
 
 
 def _verdict_file(competition: Competition, fetcher: Fetcher) -> Path:

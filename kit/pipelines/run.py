@@ -11,11 +11,10 @@ from shutil import which
 from typing import Any, Protocol
 
 from kit.data.competition import Competition
-from kit.data.documents import flatten
 from kit.pipelines.detection import Models, conclude, predict, train
 from kit.pipelines.inputs import Inputs, read_inputs, read_weights, truth_digest
 from kit.pipelines.recipe import Request
-from kit.pipelines.trained import RECIPE_FILE, keep_models, reuse_models
+from kit.pipelines.trained import keep_models, keep_recipe, reuse_models
 from kit.runtime import tracking
 from kit.runtime.cache import Cache
 from kit.runtime.digests import digest
@@ -23,6 +22,7 @@ from kit.runtime.flow import Execution, Step
 from kit.runtime.machine import Machine
 from kit.runtime.plan import Plan, Verdict
 from kit.runtime.tracking import Tracker
+from kit.submit.file import SUBMISSION_FILE
 
 LONGEST_NAME = 200
 
@@ -57,8 +57,7 @@ def run_pipeline(
     name, tags = request.name[:LONGEST_NAME], run_tags(competition, data, machine)
     tracker = Tracker(competition.name)
     with tracker.run(name, tags) as run_id:
-        tracker.log(run_id, params=flatten(request.recipe))
-        tracker.client.log_text(run_id, request.recipe.to_yaml(), RECIPE_FILE)
+        keep_recipe(tracker, run_id, request.recipe)
         flow = Execution(machine, cache, partial(nested_run, tracker, run_id, display))
         models = train(flow, request.recipe, data, models)
         keep_models(tracker, run_id, models.trained)
@@ -71,7 +70,7 @@ def run_pipeline(
         tracker.log(run_id, metrics=view_metrics(views))
         tracker.client.log_artifacts(run_id, str(scores.folder), "views")
         tracker.client.log_artifacts(run_id, str(submission.folder))
-    path = tracker.artifact(run_id, tracking.SUBMISSION_FILE)
+    path = tracker.artifact(run_id, SUBMISSION_FILE)
     return Outcome(run_id, name, path, views, flow.steps, list(request.recipe.tuned_on))
 
 

@@ -21,6 +21,11 @@ CONTENT = "kit.model_digest.{}"  # on the run that holds them
 SECTIONS = {"classifier": ["train_propose", "train_merge", "classifier"], "validity": ["validity"]}
 
 
+def keep_recipe(tracker: Tracker, run_id: str, recipe: Recipe) -> None:
+    tracker.log(run_id, params=flatten(recipe))
+    tracker.client.log_text(run_id, recipe.to_yaml(), RECIPE_FILE)
+
+
 def keep_models(tracker: Tracker, run_id: str, trained: Mapping[str, Value[Arrays]]) -> None:
     """Store each model once. Later runs that use it point to the first."""
     for name, model in trained.items():

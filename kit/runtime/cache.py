@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from kit.runtime.digests import FileDigests, digest, write_atomically
+from kit.runtime.digests import FileDigests, digest, recall_json, remember_json
 from kit.runtime.items import ItemStore
 from kit.runtime.outputs import Output
 
@@ -82,12 +82,10 @@ class Cache:
     def remember_files(self, input_digest: str, files: Mapping[str, str]) -> None:
         """Keep the files behind an input's digest, so that a later change can be named."""
         if not (path := self._listing(input_digest)).exists():
-            write_atomically(path, json.dumps(files).encode())
+            remember_json(path, files)
 
     def recall_files(self, input_digest: str) -> dict[str, str]:
-        with suppress(FileNotFoundError, ValueError):
-            return json.loads(self._listing(input_digest).read_bytes())
-        return {}
+        return recall_json(self._listing(input_digest)) or {}
 
     def _listing(self, input_digest: str) -> Path:
         return self.folder / "listings" / f"{input_digest}.json"
@@ -97,6 +95,6 @@ class Cache:
 
 
 def _read(manifest: Path) -> Entry | None:
-    with suppress(FileNotFoundError, ValueError, TypeError):
-        return Entry(**json.loads(manifest.read_bytes()))
+    with suppress(TypeError):
+        return Entry(**recall_json(manifest))
     return None

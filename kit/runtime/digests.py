@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,14 +38,23 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def remember_json(path: Path, document: object) -> None:
+    write_atomically(path, json.dumps(document).encode())
+
+
+def recall_json(path: Path) -> Any:
+    """What was remembered in a cache file, or None if the file is gone or damaged."""
+    with suppress(FileNotFoundError, ValueError):
+        return json.loads(path.read_bytes())
+    return None
+
+
 class FileDigests:
     """SHA-256 of files, remembered for as long as a file's size, times and inode stay the same."""
 
     def __init__(self, memory: Path) -> None:
         self._memory = memory
-        self._known: dict[str, list[str]] = {}
-        with suppress(FileNotFoundError, ValueError):
-            self._known = json.loads(memory.read_bytes())
+        self._known: dict[str, list[str]] = recall_json(memory) or {}
 
     def __call__(self, paths: Sequence[Path]) -> list[str]:
         started = time.time_ns()
@@ -58,7 +68,7 @@ class FileDigests:
             fresh = dict(zip(new, pool.map(_sha256, new), strict=True))
         if settled := [name for name in new if states[name].st_ctime_ns < started - SETTLED_NS]:
             self._known |= {name: [stamps[name], fresh[name]] for name in settled}
-            write_atomically(self._memory, json.dumps(self._known).encode())
+            remember_json(self._memory, self._known)
         names = (str(path.absolute()) for path in paths)
         return [fresh.get(name) or self._known[name][1] for name in names]
 

@@ -56,6 +56,11 @@ class Machine:
             if (value := getattr(self, name)) is not None and value < 1:
                 raise UserError(f"--{name.replace('_', '-')} must be 1 or more, not {value}.")
 
+    @property
+    def decoders(self) -> int:
+        """Apart from `hardware`, so that checking images does not import torch."""
+        return self.workers or min(os.cpu_count() or 1, 16)
+
     @cached_property
     def hardware(self) -> Hardware:
         import torch
@@ -76,5 +81,5 @@ class Machine:
             windows=self.windows or (32 if on_gpu else 1),
             crops=self.crops or (64 if on_gpu else 32),
             train_crops=self.train_crops,
-            workers=self.workers or min(os.cpu_count() or 1, 16),
+            workers=self.decoders,
         )

@@ -26,7 +26,6 @@ TEST_SET = "kit.test_set"  # Competition.identity when the run was made
 SLUG = "kit.slug"  # absent if the competition had none
 
 PARENT = "mlflow.parentRunId"
-SUBMISSION_FILE = "submission.csv"
 SHORTEST_PREFIX = 4
 
 

@@ -18,6 +18,8 @@ from kit.submit.rows import (
     require_file,
 )
 
+SUBMISSION_FILE = "submission.csv"  # in the export stage's output, and among a run's artifacts
+
 
 def write_submission(path: Path, predictions: Boxes, test: Coco) -> None:
     """Keeps the order and every digit: the scorer breaks ties by order, and rounding makes ties."""

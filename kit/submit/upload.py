@@ -10,9 +10,10 @@ from kit.data.competition import Competition
 from kit.data.kaggle import Kaggle
 from kit.errors import UserError
 from kit.runtime import store
-from kit.runtime.tracking import COMPETITION, SLUG, SUBMISSION_FILE, TEST_SET, Tracker
+from kit.runtime.tracking import COMPETITION, SLUG, TEST_SET, Tracker
 from kit.submit.check import Findings, check_submission
 from kit.submit.delivery import REF, STATUS, Delivery, Say
+from kit.submit.file import SUBMISSION_FILE
 
 if TYPE_CHECKING:
     from mlflow.entities import Run

@@ -6,12 +6,11 @@ from typing import Protocol
 from filelock import FileLock
 
 from kit.data.competition import Competition
-from kit.data.documents import flatten
 from kit.errors import UserError, suggest
 from kit.pipelines.inputs import read_inputs
 from kit.pipelines.recipe import Request
 from kit.pipelines.run import LONGEST_NAME, Display, load_models, run_tags
-from kit.pipelines.trained import RECIPE_FILE
+from kit.pipelines.trained import keep_recipe
 from kit.runtime.cache import Cache
 from kit.runtime.machine import Machine
 from kit.runtime.tracking import KIND, Tracker
@@ -70,8 +69,8 @@ def run_study(
         else:
             name = f"study {space.name}: {request.name}"[:LONGEST_NAME]
             run_id = tracker.create(name, run_tags(competition, data, machine) | tags)
-            tracker.log(run_id, params=flatten(start) | space.descriptions)
-            tracker.client.log_text(run_id, start.to_yaml(), RECIPE_FILE)
+            tracker.log(run_id, params=space.descriptions)
+            keep_recipe(tracker, run_id, start)
     with tracker.attend(run_id), journal.working():
         evaluator = Evaluator(start, data, models, machine, cache, tracker, run_id, display)
         trials = Trials(journal, evaluator, start, view, parts)

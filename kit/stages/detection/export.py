@@ -10,9 +10,7 @@ from typing import Self
 from kit.data.boxes import Boxes
 from kit.data.targets import Target
 from kit.stages.detection.fuse import predictions_on
-from kit.submit.file import write_submission
-
-SUBMISSION = "submission.csv"
+from kit.submit.file import SUBMISSION_FILE, write_submission
 
 
 @dataclass(frozen=True)
@@ -20,11 +18,11 @@ class Submission:
     write: Callable[[Path], object]
 
     def save(self, folder: Path) -> None:
-        self.write(folder / SUBMISSION)
+        self.write(folder / SUBMISSION_FILE)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(partial(copyfile, folder / SUBMISSION))
+        return cls(partial(copyfile, folder / SUBMISSION_FILE))
 
 
 def export(test: Target, ranked: Boxes) -> Submission:
